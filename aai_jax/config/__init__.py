@@ -1,0 +1,23 @@
+"""Typed settings. Config files import them from here."""
+
+from aai_jax.config.settings import (
+    Config,
+    Data,
+    DualPathTraining,
+    Engine,
+    FrontEnd,
+    Network,
+    Training,
+    VaeTraining,
+)
+
+__all__ = [
+    "Config",
+    "Data",
+    "DualPathTraining",
+    "Engine",
+    "FrontEnd",
+    "Network",
+    "Training",
+    "VaeTraining",
+]

@@ -1,0 +1,125 @@
+"""Every setting of a run, and the values that it may take. docs/dp-vae.md explains them."""
+
+from typing import Annotated, Literal, Self
+
+import pydantic
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Weight = Annotated[float, Field(ge=0)]
+Width = Annotated[int, Field(ge=1, le=4096)]
+Blocks = Annotated[int, Field(ge=1, le=64)]
+
+
+def _odd(taps: int) -> int:
+    if taps % 2 == 0:
+        raise ValueError("a kernel needs an odd number of taps")
+    return taps
+
+
+Taps = Annotated[int, Field(ge=1, le=31), pydantic.AfterValidator(_odd)]
+
+
+class Settings(pydantic.BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """Checked when made, and hashable, so that compiled programs can be keyed by it."""
+
+
+class FrontEnd(Settings, frozen=True):
+    """From audio to MFCCs, at 16 kHz and 100 frames a second."""
+
+    normalise_level: bool = True
+    coefficients: PositiveInt = 40
+    mel_bands: Annotated[int, Field(ge=1, le=512)] = 128
+    window_samples: Annotated[int, Field(ge=16)] = 480
+    fft_samples: Annotated[int, Field(le=8192, multiple_of=2)] = 1024
+    f_min: Weight = 50.0
+    f_max: Annotated[float, Field(le=8000)] = 7360.0  # Higher bands lie in a resampler's roll-off.
+
+    @pydantic.model_validator(mode="after")
+    def _ordered(self) -> Self:
+        pairs = ("coefficients", "mel_bands"), ("window_samples", "fft_samples")
+        for small, large in pairs:
+            if getattr(self, small) > getattr(self, large):
+                raise ValueError(f"{small} may not exceed {large}")
+        if self.f_min >= self.f_max:
+            raise ValueError("f_min must be under f_max")
+        return self
+
+
+class Data(Settings, frozen=True):
+    """From recordings to targets and splits."""
+
+    origin: Literal["speaker_mean", "jaw", "running"] = "speaker_mean"
+    running_recordings: PositiveInt = 60
+    add_posture: bool = True
+    trim: Literal["labels", "audio"] = "labels"
+    edge_jitter_frames: Annotated[int, Field(ge=0, le=100)] = 20
+    longest_gap_frames: NonNegativeInt = 10
+    validation_share: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+
+
+class Network(Settings, frozen=True):
+    """Sizes of the modules. The defaults are the paper's."""
+
+    width: Width = 128  # Also the size of the speaker embedding.
+    taps: Taps = 5
+    blocks: Blocks = 6
+    bank_width: Width = 128
+    bank_taps: Annotated[tuple[Taps, ...], Field(min_length=1)] = (1, 3, 5, 7, 9)
+    content_size: Width = 128
+    speaker_blocks: Blocks = 2
+    style_blocks: Blocks = 4
+    content_inversion_blocks: Blocks = 3
+    speaker_inversion_blocks: Blocks = 2
+    decoder_residual: bool = True
+    sigma: Literal["deviation", "variance"] = "deviation"
+    distance: Literal["l1", "l2"] = "l1"
+
+
+class Training(Settings, frozen=True):
+    """How one kind of stage is optimised."""
+
+    learning_rate: Annotated[float, Field(gt=0)]
+    epochs: PositiveInt
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 128
+    dropout: Share = 0.3
+    weight_decay: Weight = 1e-4
+    decoupled_weight_decay: bool = False
+    plateau_epochs: PositiveInt = 10
+    plateau_factor: Annotated[float, Field(gt=0, le=1)] = 0.5
+    patience_epochs: PositiveInt = 30
+
+
+class VaeTraining(Training, frozen=True):
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-4
+    epochs: PositiveInt = 3000
+    kl_weight: Weight = 0.01  # Eq. 3's weight of 1 collapses the content code.
+
+
+class DualPathTraining(Training, frozen=True):
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
+    epochs: PositiveInt = 300
+    content_weight: Weight = 1.0
+    speaker_weight: Weight = 1.0
+
+
+class Engine(Settings, frozen=True):
+    """How the work is laid out. These may change when a run is resumed."""
+
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    kernels: bool = True
+    slots: NonNegativeInt = 0  # Members that train at once; 0 chooses.
+    cache_encodings: bool = True
+    checkpoint_seconds: Weight = 60.0
+
+
+class Config(Settings, frozen=True):
+    systems: tuple[str, ...] = ()  # Rows of the table; empty means all.
+    system: str = "DP-VAE"  # The one that is stored as the model.
+    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0,)
+    front_end: FrontEnd = FrontEnd()
+    data: Data = Data()
+    network: Network = Network()
+    vae: VaeTraining = VaeTraining()
+    dual_path: DualPathTraining = DualPathTraining()
+    engine: Engine = Engine()

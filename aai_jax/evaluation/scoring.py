@@ -1,0 +1,88 @@
+"""Scores a system on held-out speakers, utterance by utterance."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from aai_jax.features.prepared import Prepared
+from aai_jax.features.targets import Origins
+from aai_jax.kernels.lanes import Compute, Grid
+from aai_jax.models import floors
+from aai_jax.models.stage import Weights, in_millimetres
+from aai_jax.models.systems import System
+from aai_jax.protocol import metrics
+from aai_jax.training.batches import DeviceCorpus, Table, assemble, raw_batch
+from aai_jax.training.packing import Column, Tables, common_grid, occupied, pack, size_packing
+from aai_jax.training.planner import speech_spans
+
+BATCH_SIZE = 12  # One lane, which wastes little on a small test set.
+MEASURES = ("rmse_mm", "absolute_rmse_mm", "pcc")
+
+Indices = Int[np.ndarray, " utterance"]
+Scores = Float[np.ndarray, "utterance 3 channel"]  # The middle axis follows MEASURES.
+
+
+class Layout(NamedTuple):
+    grid: Grid
+    compute: Compute
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _score_batch(
+    system: System,
+    layout: Layout,
+    weights: Weights,
+    corpus: DeviceCorpus,
+    postures: Float[Array, "_ channel"],
+    table: Table,
+) -> Float[Array, "place 3 channel"]:
+    statistics = weights["statistics"]
+    batch = assemble(corpus, table, *layout, statistics)
+    lanes, measured = batch.lanes, in_millimetres(batch.ema, statistics)
+    if not system.oracle:
+        batch = batch._replace(ema=0 * batch.ema)
+    predicted = in_millimetres(system.predict(weights, batch), statistics)
+    misplaced = lanes.spread(statistics["posture"] - postures[table[:, Column.UTTERANCE]])
+    scores = (
+        metrics.rmse(predicted, measured, lanes),
+        metrics.rmse(predicted + misplaced, measured, lanes),
+        metrics.pcc(predicted, measured, lanes),
+    )
+    return jax.numpy.stack(scores, axis=1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _gram_of_batch(layout: Layout, corpus: DeviceCorpus, table: Table) -> Array:
+    return floors.ridge_gram(raw_batch(corpus, table, *layout))
+
+
+class Scorer:
+    """Passes over parts of a corpus that it keeps on the device."""
+
+    def __init__(self, prepared: Prepared, origins: Origins, compute: Compute) -> None:
+        self._prepared, self._compute = prepared, compute
+        corpus = DeviceCorpus(np.asarray(prepared.frames), origins.target.astype(np.float32))
+        postures = (origins.target - origins.jaw).astype(np.float32)
+        self._corpus, self._postures = jax.device_put((corpus, postures))
+
+    def _batches(self, utterances: Indices, gap: int) -> tuple[Layout, Tables]:
+        lengths = self._prepared.lengths
+        packing = size_packing(lengths, int(lengths.max()), BATCH_SIZE, gap)
+        tables = pack(speech_spans(self._prepared, utterances), packing)
+        return Layout(common_grid([packing]), self._compute), tables
+
+    def scores(self, system: System, weights: Weights, utterances: Indices) -> Scores:
+        """In the order of the corpus."""
+        layout, tables = self._batches(utterances, system.gap)
+        fixed = system, layout, jax.device_put(weights), self._corpus, self._postures
+        by_place = np.stack(jax.device_get([_score_batch(*fixed, table) for table in tables]))
+        order = occupied(tables)[:, Column.UTTERANCE].argsort()
+        return by_place[tables[..., Column.LENGTH] > 0][order]
+
+    def ridge_gram(self, utterances: Indices) -> floors.Gram:
+        layout, tables = self._batches(utterances, floors.RIDGE_GAP)
+        grams = (np.asarray(_gram_of_batch(layout, self._corpus, t), np.float64) for t in tables)
+        return functools.reduce(np.add, grams)

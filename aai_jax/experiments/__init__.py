@@ -1,0 +1,1 @@
+"""Joins the other packages into a run."""

@@ -1,0 +1,85 @@
+"""What a config asks for on a corpus: folds, systems, stages, and their trained weights."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from aai_jax.config import Config
+from aai_jax.experiments.workdir import Workdir
+from aai_jax.features.prepared import Prepared
+from aai_jax.features.targets import Origins, find_origins, fold_statistics
+from aai_jax.kernels.lanes import Compute
+from aai_jax.models.stage import Stage, Weights
+from aai_jax.models.systems import System, registered_systems
+from aai_jax.protocol.splits import Fold, make_folds
+from aai_jax.report.monitor import with_nats
+from aai_jax.training.member import member_name
+
+
+@dataclasses.dataclass
+class Experiment:
+    """A config, applied to a corpus, in a work folder."""
+
+    config: Config
+    prepared: Prepared
+    workdir: Workdir
+    compute: Compute
+
+    @functools.cached_property
+    def origins(self) -> Origins:
+        return find_origins(self.prepared, self.config.data)
+
+    @functools.cached_property
+    def folds(self) -> list[Fold]:
+        """The all-speaker fold first."""
+        share = self.config.data.validation_share
+        return make_folds(self.prepared.speakers, self.prepared.sentences, share)
+
+    @functools.cached_property
+    def statistics(self) -> dict[Fold, Weights]:
+        return {f: fold_statistics(self.prepared, self.origins, f.training) for f in self.folds}
+
+    @property
+    def systems(self) -> list[System]:
+        known = registered_systems(self.config.network)
+        return [system for name, system in known.items() if name in self.config.systems]
+
+    @property
+    def stages(self) -> list[Stage]:
+        return list(dict.fromkeys(stage for system in self.systems for stage in system.stages))
+
+    @property
+    def stored_system(self) -> System:
+        return registered_systems(self.config.network)[self.config.system]
+
+    def entrants(self, stage: Stage) -> list[tuple[Fold, int]]:
+        """Folds and seeds. Only the stored model is also trained on all speakers."""
+        everyone, *folds = self.folds
+        stored = [(everyone, self.config.seeds[0])] * (stage in self.stored_system.stages)
+        return stored + [(fold, seed) for seed in self.config.seeds for fold in folds]
+
+    def weights(self, stages: Sequence[Stage], fold: Fold, seed: int) -> Weights | None:
+        """What those stages trained, later over earlier. None if one of them gave no weights."""
+        weights = {"statistics": self.statistics[fold]}
+        for stage in stages:
+            trained, _ = self.workdir.load_finished(stage.name, member_name(fold, seed))
+            if not trained:
+                return None
+            weights |= trained
+        return weights
+
+    def training_record(self) -> dict[str, Any]:
+        record: dict[str, Any] = {}
+        for stage in self.stages:
+            for name in (member_name(*entrant) for entrant in self.entrants(stage)):
+                if self.workdir.is_finished(stage.name, name):
+                    progress = self.workdir.load_finished(stage.name, name)[1]
+                    best = progress.history[progress.best_epoch - 1] if progress.best_epoch else {}
+                    record.setdefault(stage.name, {})[name] = {
+                        "stopped": progress.stopped,
+                        "epochs": progress.epochs,
+                        "best_epoch": progress.best_epoch,
+                        "best": with_nats(best),
+                    }
+        return record

@@ -1,0 +1,119 @@
+"""Fits the floors, scores every system, and stores the results and the model."""
+
+import functools
+import importlib.metadata
+import platform
+from typing import Any
+
+import numpy as np
+
+import aai_jax
+from aai_jax import store
+from aai_jax.evaluation.results import SystemScores, summarise, write_results
+from aai_jax.evaluation.scoring import MEASURES, Scorer
+from aai_jax.experiments.experiment import Experiment
+from aai_jax.experiments.hardware import describe_devices
+from aai_jax.models import floors
+from aai_jax.models.stage import Weights
+from aai_jax.models.systems import System
+from aai_jax.protocol.splits import Fold
+from aai_jax.report.display import Display
+
+LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "soxr")
+
+
+class Outcome:
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment = experiment
+        self._scorer = Scorer(experiment.prepared, experiment.origins, experiment.compute)
+
+    @functools.cached_property
+    def _ridges(self) -> dict[Fold, np.ndarray]:
+        """One pass serves all folds: utterances that play the same roles share a Gram matrix."""
+        prepared, folds = self._experiment.prepared, self._experiment.folds
+        roles = np.zeros((len(prepared.names), len(folds)), int)
+        for column, fold in enumerate(folds):
+            roles[fold.training, column], roles[fold.validation, column] = 1, 2
+        kinds, kind_of = np.unique(roles, axis=0, return_inverse=True)
+        grams = np.stack(
+            [self._scorer.ridge_gram(np.flatnonzero(kind_of == k)) for k in range(len(kinds))]
+        )
+        return {
+            fold: floors.fit_ridge(
+                grams[role == 1].sum(0), grams[role == 2].sum(0), len(prepared.channels)
+            )
+            for fold, role in zip(folds, kinds.T, strict=True)
+        }
+
+    def _weights(self, system: System, fold: Fold, seed: int) -> Weights | None:
+        weights = self._experiment.weights(system.stages, fold, seed)
+        if weights and system.predict is floors.predict_ridge:
+            weights["ridge"] = self._ridges[fold]
+        return weights
+
+    def _scores(self, system: System) -> SystemScores:
+        prepared, seeds = self._experiment.prepared, self._experiment.config.seeds
+        shape = len(seeds), len(prepared.names), len(MEASURES), len(prepared.channels)
+        scores = np.full(shape, np.nan)
+        for index, seed in enumerate(seeds):
+            for fold in self._experiment.folds[1:]:
+                if weights := self._weights(system, fold, seed):
+                    scores[index, fold.test] = self._scorer.scores(system, weights, fold.test)
+        return np.where(np.isinf(scores), np.nan, scores)
+
+    def store_results(self, display: Display) -> dict[str, Any]:
+        experiment, prepared = self._experiment, self._experiment.prepared
+        scores, summaries, folds = {}, {}, experiment.folds[1:]
+        for index, system in enumerate(experiment.systems):
+            display.status("Scoring", index / len(experiment.systems), system.name)
+            scores[system.name] = self._scores(system)
+            summary = summarise(scores[system.name], folds, prepared.channels)
+            summaries[system.name] = {"oracle": system.oracle, **summary}
+        versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
+        results = {
+            "simulated": prepared.simulated,
+            "origin": experiment.config.data.origin,
+            "channels": prepared.channels,
+            "speakers": [fold.held_out for fold in folds],
+            "systems": summaries,
+            "utterances": len(prepared.names),
+            "left_out": [entry._asdict() for entry in prepared.left_out],
+            "training": experiment.training_record(),
+            "config": experiment.config.model_dump(mode="json"),
+            "versions": {
+                "aai-jax": aai_jax.__version__,
+                "python": platform.python_version(),
+                **versions,
+            },
+            "hardware": {"devices": describe_devices(), **vars(experiment.compute)},
+        }
+        write_results(experiment.workdir.folder, results, scores, prepared)
+        return results
+
+    def store_model(self) -> bool:
+        """Says whether there is a model: there is none if its training diverged at once."""
+        experiment, config = self._experiment, self._experiment.config
+        folder, system = experiment.workdir.folder / "model", experiment.stored_system
+        if folder.exists():
+            return True
+        everyone, *folds = (
+            self._weights(system, fold, config.seeds[0]) for fold in experiment.folds
+        )
+        if everyone is None:
+            return False
+        speakers = [str(fold.held_out) for fold in experiment.folds[1:]]
+        description = store.Description(
+            system=system.name,
+            channels=experiment.prepared.channels,
+            inputs=("mfcc",),
+            front_end=config.front_end,
+            data=config.data,
+            network=config.network,
+            training={"seed": config.seeds[0], **config.model_dump(include={"vae", "dual_path"})},
+            training_speakers=tuple(speakers),
+            simulated=experiment.prepared.simulated,
+            written_by=f"aai-jax {aai_jax.__version__}",
+        )
+        trained = {name: weights for name, weights in zip(speakers, folds, strict=True) if weights}
+        store.write_model(folder, description, everyone, trained)
+        return True

@@ -1,0 +1,107 @@
+"""The main job: from a folder of recordings to a table, results and a model."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aai_jax.config import Config
+from aai_jax.corpus.utterance import Corpus
+from aai_jax.errors import InputError
+from aai_jax.evaluation.results import RESULTS
+from aai_jax.experiments.experiment import Experiment
+from aai_jax.experiments.outcome import Outcome
+from aai_jax.experiments.stages import train_stages
+from aai_jax.experiments.workdir import Workdir
+from aai_jax.features.preparation import prepare
+from aai_jax.features.prepared import Prepared
+from aai_jax.kernels.backend import choose_compute
+from aai_jax.models.systems import registered_systems
+from aai_jax.protocol.channels import FRAME_RATE
+from aai_jax.report import table
+from aai_jax.report.display import Display
+
+LEFT_OUT_SHOWN = 10
+
+
+def _with_systems_spelt_out(config: Config) -> Config:
+    known = registered_systems(config.network)
+    for name in (*config.systems, config.system):
+        if name not in known:
+            raise InputError(f"There is no system {name}. Choose from {', '.join(known)}.")
+    if known[config.system].oracle:
+        raise InputError(f"{config.system} needs EMA, so it cannot be the model. Choose another.")
+    systems = tuple(dict.fromkeys((*(config.systems or known), config.system)))
+    return config.model_copy(
+        update={"systems": systems, "seeds": tuple(dict.fromkeys(config.seeds))}
+    )
+
+
+def _require_two(speakers: set[str], what: str) -> None:
+    if len(speakers) < 2:
+        raise InputError(
+            f"{what} of one speaker only, {min(speakers)}. Scoring holds a speaker out, so give a "
+            "folder with at least two."
+        )
+
+
+def _prepare(corpus: Corpus, config: Config, display: Display) -> Prepared:
+    _require_two({r.speaker for r in corpus.recordings}, f"{corpus.folder} holds recordings")
+    prepared = prepare(
+        corpus, config.front_end, config.data, lambda share: display.status("Preparing", share)
+    )
+    speakers, minutes = np.unique(prepared.speakers), prepared.lengths.sum() / FRAME_RATE / 60
+    display.say(
+        f"{len(prepared.names)} utterances by {len(speakers)} speakers: {minutes:.1f} minutes of "
+        f"{'simulated ' * prepared.simulated}speech. {len(prepared.left_out)} left out."
+    )
+    for index, (name, reason) in enumerate(prepared.left_out):
+        (display.say if index < LEFT_OUT_SHOWN else display.log)(f"Left out {name}: {reason}.")
+    if len(prepared.left_out) > LEFT_OUT_SHOWN:
+        display.say(f"The log and {RESULTS} list all that were left out.")
+    _require_two(set(speakers), f"{corpus.folder} holds usable recordings")
+    return prepared
+
+
+def run(
+    config: Config, corpus: Corpus, folder: Path, display: Display, notice: str = ""
+) -> dict[str, Any]:
+    """Trains what the work folder lacks, and gives the results. `notice` goes above the table."""
+    config, workdir = _with_systems_spelt_out(config), Workdir(folder)
+    workdir.check(config)  # Before the slow work; the data is compared after it.
+    prepared = _prepare(corpus, config, display)
+    with (
+        workdir.claim(config, prepared.fingerprint) as config,
+        display.logging_to(folder / "train.log"),
+    ):
+        compute = choose_compute(config.engine.precision, config.engine.kernels)
+        kernels = "the Hopper kernels" if compute.backend == "hopper" else "XLA"
+        resuming = (
+            "Resuming"
+            if any(map(Path.exists, (folder / "stages", folder / "checkpoints")))
+            else "Training"
+        )
+        display.say(f"{resuming} in {folder}, in {compute.dtype} with {kernels}.")
+        experiment = Experiment(config, prepared, workdir, compute)
+        if blind := sum(not len(fold.validation) for fold in experiment.folds):
+            cause = (
+                "there is one sentence only" if config.data.validation_share else "its share is 0"
+            )
+            display.say(
+                f"There is nothing to validate on in {blind} of {len(experiment.folds)} folds, as "
+                f"{cause}. They train for the set number of epochs."
+            )
+        train_stages(experiment, display)
+        outcome = Outcome(experiment)
+        has_model, results = outcome.store_model(), outcome.store_results(display)
+        display.clear_status()
+        above = ["", *filter(None, [notice]), table.heading(results)]
+        for message in (*above, table.results_table(results), *table.footnotes(results)):
+            display.say(message)
+        if not has_model:
+            raise InputError(
+                f"Training on all speakers diverged, so {folder} has results but no model. "
+                "Lower the learning rate, in a new --workdir."
+            )
+        display.say(f"Results: {folder / RESULTS}. Model ({config.system}): {folder / 'model'}.")
+    return results

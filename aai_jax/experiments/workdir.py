@@ -1,0 +1,79 @@
+"""A run's folder. It belongs to one run, and keeps each member of each stage once it finishes."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from aai_jax import files, store
+from aai_jax.config import Config
+from aai_jax.config.loading import flatten
+from aai_jax.errors import InputError
+from aai_jax.models.stage import Weights
+from aai_jax.training.schedule import Progress
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+MAY_CHANGE = {"systems", "seeds", "engine"}
+CURE = "Give a new --workdir."
+
+
+class Workdir:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def check(self, config: Config, fingerprint: str | None = None) -> Config:
+        """Refuses another run's folder. Gives the config with the folder's systems and seeds too,
+        so that adding some never drops the results of others."""
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file, not a folder. {CURE}")
+        if not (self.folder / RECORD).exists():
+            if any(not path.name.startswith(".") for path in self.folder.glob("*")):
+                raise InputError(f"{self.folder} holds files that are not from a run. {CURE}")
+            return config
+        record = files.read_json(self.folder / RECORD, FORMAT_VERSION)
+        stored = Config.model_validate(record["config"])
+        before, now = (flatten(c.model_dump(exclude=MAY_CHANGE)) for c in (stored, config))
+        if name := next((name for name in now if before[name] != now[name]), None):
+            raise InputError(
+                f"{self.folder} holds a different run: its {name} is {before[name]}, "
+                f"not {now[name]}. {CURE}"
+            )
+        if fingerprint not in (None, record["data_fingerprint"]):
+            raise InputError(f"{self.folder} holds a different run, on other recordings. {CURE}")
+        systems, seeds = stored.systems + config.systems, stored.seeds + config.seeds
+        joined = {"systems": tuple(dict.fromkeys(systems)), "seeds": tuple(dict.fromkeys(seeds))}
+        return config.model_copy(update=joined)
+
+    @contextlib.contextmanager
+    def claim(self, config: Config, fingerprint: str) -> Iterator[Config]:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.folder / ".lock").acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise InputError(f"Another process is training in {self.folder}. {CURE}") from error
+        with lock:
+            config = self.check(config, fingerprint)
+            record = {"data_fingerprint": fingerprint, "config": config.model_dump(mode="json")}
+            files.write_json(self.folder / RECORD, FORMAT_VERSION, record)
+            yield config
+
+    def _finished_file(self, stage: str, member: str) -> Path:
+        return self.folder / "stages" / stage / f"{member}.npz"
+
+    def is_finished(self, stage: str, member: str) -> bool:
+        return self._finished_file(stage, member).exists()
+
+    def save_finished(self, stage: str, member: str, weights: Weights, progress: Progress) -> None:
+        record = {
+            "format_version": FORMAT_VERSION,
+            "progress": json.dumps(dataclasses.asdict(progress)),
+        }
+        store.write_arrays(self._finished_file(stage, member), record | {"weights": weights})
+
+    def load_finished(self, stage: str, member: str) -> tuple[Weights, Progress]:
+        stored = store.read_arrays(self._finished_file(stage, member))
+        return stored.get("weights", {}), Progress(**json.loads(stored["progress"].item()))

@@ -1,0 +1,1 @@
+"""From utterances to arrays. Nothing here imports JAX, so workers start quickly."""

@@ -1,0 +1,79 @@
+"""MFCCs as torchaudio computes them."""
+
+import functools
+
+import numpy as np
+import soxr
+from jaxtyping import Float
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+
+from aai_jax.config import FrontEnd
+from aai_jax.errors import UnusableUtteranceError
+from aai_jax.protocol.channels import FRAME_RATE
+
+SAMPLE_RATE = 16000
+HOP = SAMPLE_RATE // FRAME_RATE
+RANGE_DB = 80
+BLOCK_FRAMES = 256  # Spectra are far larger than their mel bands, so few are held at once.
+PAPER = FrontEnd(f_max=8000)
+
+Audio = Float[np.ndarray, " sample"]
+
+
+def resampled(audio: ArrayLike, sample_rate: float) -> Audio:
+    """One finite channel as float32 at 16 kHz. Integers are scaled to lie within 1."""
+    samples = np.squeeze(audio)
+    if samples.ndim != 1:
+        raise UnusableUtteranceError(f"the audio has shape {np.shape(audio)}; give one channel")
+    if samples.dtype.kind in "iu":
+        limits = np.iinfo(samples.dtype)
+        samples = (samples - float(limits.min)) / (2.0 ** (limits.bits - 1)) - 1
+    samples = samples.astype(np.float32, copy=False)
+    if not np.isfinite(samples).all():
+        raise UnusableUtteranceError("the audio holds NaN or infinite samples")
+    if not 1000 <= sample_rate <= 1e6:
+        raise UnusableUtteranceError(f"the sample rate is {sample_rate}; give it in Hz")
+    if sample_rate == SAMPLE_RATE:
+        return samples
+    return soxr.resample(samples, float(sample_rate), SAMPLE_RATE, "HQ")
+
+
+def mel_bank(settings: FrontEnd) -> Float[np.ndarray, "bin band"]:
+    """Triangles of height 1, evenly spaced on the HTK mel scale."""
+    edges = np.geomspace(700 + settings.f_min, 700 + settings.f_max, settings.mel_bands + 2) - 700
+    bins = np.fft.rfftfreq(settings.fft_samples, 1 / SAMPLE_RATE)
+    triangles = [np.interp(bins, corners, [0, 1, 0]) for corners in sliding_window_view(edges, 3)]
+    return np.stack(triangles, axis=1)
+
+
+@functools.cache
+def _matrices(settings: FrontEnd) -> tuple[np.ndarray, ...]:
+    """The periodic Hann window, the mel bank and the orthonormal DCT-II."""
+    bands, orders = np.arange(settings.mel_bands), np.arange(settings.coefficients)
+    cosines = np.cos(np.pi / len(bands) * np.outer(bands + 0.5, orders))
+    cosines /= np.linalg.norm(cosines, axis=0)
+    window = np.hanning(settings.window_samples + 1)[:-1]
+    return tuple(matrix.astype(np.float32) for matrix in (window, mel_bank(settings), cosines))
+
+
+def cepstra(audio: Audio, settings: FrontEnd) -> Float[np.ndarray, "frame coefficient"]:
+    """MFCCs of 16 kHz audio. Frame `i` is centred on `i` hundredths of a second."""
+    window, bank, cosines = _matrices(settings)
+    padded = np.pad(audio, ((len(window) + 1) // 2, len(window) // 2), mode="reflect")
+    frames = sliding_window_view(padded, len(window))[::HOP]
+    bands = np.empty((len(frames), settings.mel_bands), np.float32)
+    for start in range(0, len(frames), BLOCK_FRAMES):
+        block = slice(start, start + BLOCK_FRAMES)
+        spectrum = np.fft.rfft(frames[block] * window, settings.fft_samples)
+        bands[block] = (spectrum.real**2 + spectrum.imag**2) @ bank
+    decibels = 10 * np.log10(np.maximum(bands, 1e-10))
+    return np.maximum(decibels, decibels.max() - RANGE_DB) @ cosines
+
+
+def mfcc(audio: ArrayLike, sample_rate: float) -> Float[np.ndarray, "frame 40"]:
+    """The DP-VAE paper's MFCCs, 100 frames a second, with no normalisation."""
+    samples = resampled(audio, sample_rate)
+    if not len(samples):
+        raise UnusableUtteranceError("the audio is empty")
+    return cepstra(samples, PAPER)

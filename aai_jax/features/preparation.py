@@ -1,0 +1,106 @@
+"""Prepares a corpus on every core that the job may use, and caches it by content and settings."""
+
+import contextlib
+import hashlib
+import json
+import shutil
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import filelock
+import joblib
+
+from aai_jax import files
+from aai_jax.config import Data, FrontEnd
+from aai_jax.corpus.utterance import Corpus, LeftOut, Recording
+from aai_jax.errors import InputError, UnusableUtteranceError
+from aai_jax.features.examples import Example, make_example
+from aai_jax.features.prepared import Prepared, read_prepared, write_prepared
+
+CACHE_VERSION = 1  # Raise it whenever the same input would give other arrays.
+TASK_RECORDINGS = 100
+EXAMPLE_SETTINGS = {"trim", "edge_jitter_frames", "longest_gap_frames"}
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _fingerprint(corpus: Corpus, cache: Path) -> str:
+    """Names the corpus by content. A file is hashed again only if its size or times change."""
+    ledger = cache / f"digests-{_digest(str(corpus.folder))}.json"
+    known: dict[str, str] = {}
+    with contextlib.suppress(OSError, InputError):
+        known = files.read_json(ledger, CACHE_VERSION)
+    stamps = {path: _stamp(path) for recording in corpus.recordings for path in recording.files}
+    if stale := {stamp: path for path, stamp in stamps.items() if stamp not in known}:
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+            known.update(zip(stale, pool.map(_file_digest, stale.values()), strict=True))
+        files.write_json(ledger, CACHE_VERSION, {stamp: known[stamp] for stamp in stamps.values()})
+    return _digest(
+        [(r.speaker, r.name, [known[stamps[path]] for path in r.files]) for r in corpus.recordings]
+    )
+
+
+def _make_examples(
+    recordings: Sequence[Recording], front_end: FrontEnd, data: Data
+) -> list[Example | LeftOut]:
+    examples: list[Example | LeftOut] = []
+    for recording in recordings:
+        try:
+            examples.append(make_example(recording.read(), front_end, data))
+        except UnusableUtteranceError as error:
+            examples.append(LeftOut(recording.name, str(error)))
+    return examples
+
+
+def _examples(
+    corpus: Corpus, front_end: FrontEnd, data: Data, progress: Callable[[float], None]
+) -> Generator[tuple[Recording, Example | LeftOut], None, None]:
+    starts = range(0, len(corpus), TASK_RECORDINGS)
+    tasks = [corpus.recordings[start : start + TASK_RECORDINGS] for start in starts]
+    workers = joblib.Parallel(min(joblib.cpu_count(), len(tasks)), return_as="generator")
+    results = workers(joblib.delayed(_make_examples)(task, front_end, data) for task in tasks)
+    for done, (task, examples) in enumerate(zip(tasks, results, strict=True), 1):
+        yield from zip(task, examples, strict=True)
+        progress(done / len(tasks))
+
+
+def prepare(
+    corpus: Corpus,
+    front_end: FrontEnd,
+    data: Data,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Prepared:
+    """The corpus as arrays, mapped from disk. `progress` hears what share is done."""
+    with contextlib.ExitStack() as stack:
+        cache = files.cache_folder("prepared") or Path(
+            stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        )
+        fingerprint = _fingerprint(corpus, cache)
+        settings = front_end.model_dump(), data.model_dump(include=EXAMPLE_SETTINGS)
+        folder = cache / _digest([CACHE_VERSION, fingerprint, corpus.channels, settings])
+        stack.enter_context(filelock.FileLock(folder.with_suffix(".lock")))
+        with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return read_prepared(folder, corpus, fingerprint)
+        shutil.rmtree(folder, ignore_errors=True)
+        # After bad input joblib would add a warning about the tasks that it dropped.
+        stack.enter_context(warnings.catch_warnings(action="ignore", category=UserWarning))
+        examples = _examples(corpus, front_end, data, progress)
+        with files.atomically(folder) as partial, contextlib.closing(examples):
+            write_prepared(partial, examples)
+        return read_prepared(folder, corpus, fingerprint)

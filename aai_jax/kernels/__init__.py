@@ -1,0 +1,1 @@
+"""The batch type, and convolution and norm on it."""

@@ -1,0 +1,92 @@
+"""Chooses precision and kernels from the device."""
+
+import functools
+import logging
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from aai_jax.kernels.activation import Norm, activate
+from aai_jax.kernels.convolution import convolve
+from aai_jax.kernels.lanes import (
+    HOPPER_LANES,
+    HOPPER_TAPS,
+    HOPPER_WIDTH,
+    TILE,
+    Compute,
+    Frames,
+    Grid,
+    Lanes,
+)
+from aai_jax.kernels.noise import Noise
+
+KERNEL_TOLERANCE = 0.05  # Rounding in bfloat16 flips a few ReLUs; a wrong kernel gives about 1.
+
+
+def _trial(compute: Compute, x: Frames, kernel: jax.Array, table: jax.Array) -> list[jax.Array]:
+    """Values and gradients of a plain layer and an AdaIN layer, on a ragged batch."""
+    places = jnp.arange(len(table))
+    grid = Grid(len(x), HOPPER_LANES, len(table))
+    lanes = Lanes.place(
+        places % HOPPER_LANES, 1 + 4 * (places // HOPPER_LANES), 60 - places, grid, compute
+    )
+    noise = Noise(places.astype(jnp.uint32), jnp.float32(0.3))
+
+    def layers(x: Frames, kernel: jax.Array, table: jax.Array) -> Frames:
+        x = lanes.mask(x)
+        y = activate(convolve(x, kernel, compute), table[0], None, None, lanes, noise)
+        norm = Norm(1 + table, table[::-1])
+        return activate(convolve(y, kernel, compute), table[1], norm, x, lanes, noise.fork(1))
+
+    y, pull_back = jax.vjp(layers, x.astype(compute.dtype), kernel, table)
+    return [y, *pull_back(x[::-1].astype(compute.dtype))]
+
+
+def disagreement(compute: Compute, reference: Compute) -> float:
+    """The largest relative difference between two routes, in values and gradients."""
+    members, rng = 3, np.random.default_rng(0)
+    inputs = [
+        rng.standard_normal((members, *shape), np.float32) * scale
+        for shape, scale in [
+            ((18, TILE, HOPPER_LANES, HOPPER_WIDTH), 1),
+            ((HOPPER_TAPS, HOPPER_WIDTH, HOPPER_WIDTH), 0.04),
+            ((4 * HOPPER_LANES, HOPPER_WIDTH), 0.3),
+        ]
+    ]
+    got, wanted = (
+        [np.float32(a) for a in jax.jit(jax.vmap(functools.partial(_trial, route)))(*inputs)]
+        for route in (compute, reference)
+    )
+    errors = [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(got, wanted, strict=True)]
+    return float(np.max(errors))
+
+
+@functools.cache
+def _hopper_kernels_work() -> bool:
+    """Mosaic GPU changes from release to release, so the kernels are tried before they are used."""
+    try:
+        error = disagreement(Compute("bfloat16", "hopper"), Compute("bfloat16", "cuda"))
+        if error < KERNEL_TOLERANCE:
+            return True
+        cause = f"they differ from XLA by {error:.2g}"
+    except Exception as failure:
+        cause = repr(failure)[:200]
+    logging.getLogger(__name__).warning("Using XLA in place of the Hopper kernels: %s.", cause)
+    return False
+
+
+def choose_compute(
+    precision: Literal["auto", "float32", "bfloat16"] = "auto", kernels: bool = True
+) -> Compute:
+    device = jax.devices()[0]
+    if device.platform == "cpu":
+        return Compute("float32" if precision == "auto" else precision, "cpu")
+    if device.platform == "tpu":
+        return Compute("bfloat16" if precision == "auto" else precision, "tpu")
+    generation = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    if precision == "auto":  # Cards before Ampere only emulate bfloat16.
+        precision = "float32" if generation in ("5", "6", "7") else "bfloat16"
+    hopper = kernels and precision == "bfloat16" and generation == "9" and _hopper_kernels_work()
+    return Compute(precision, "hopper" if hopper else "cuda")

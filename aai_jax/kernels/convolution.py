@@ -1,0 +1,102 @@
+"""Convolution along the lanes, by the fastest route that the device has."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from aai_jax.kernels.lanes import HOPPER_TAPS, HOPPER_WIDTH, Compute, Frames
+from aai_jax.kernels.members import one_by_one, one_launch
+
+Kernel = Float[Array, "_tap _in _out"]
+
+
+class Route(NamedTuple):
+    convolve: Callable[[Frames, Kernel], Frames]
+    kernel_gradient: Callable[[Frames, Frames], Kernel]
+
+
+def windows(x: Frames, taps: int, spacing: int = 1) -> Frames:
+    """Each frame beside its neighbours in time, earliest first, joined along the channels."""
+    time = x.reshape(-1, *x.shape[2:])
+    reach = taps // 2 * spacing
+    padded = jnp.pad(time, ((reach, reach), (0, 0), (0, 0)))
+    shifted = [padded[tap * spacing : tap * spacing + len(time)] for tap in range(taps)]
+    return jnp.concatenate(shifted, axis=-1).reshape(*x.shape[:3], -1)
+
+
+def _rows(x: Frames) -> Float[Array, "row _"]:
+    return x.reshape(-1, x.shape[-1])
+
+
+def _by_products(taps: int) -> Route:
+    def convolve(x: Frames, kernel: Kernel) -> Frames:
+        return windows(x, taps) @ kernel.reshape(-1, kernel.shape[-1])
+
+    def kernel_gradient(x: Frames, dy: Frames) -> Kernel:
+        flat = jnp.matmul(_rows(windows(x, taps)).T, _rows(dy), preferred_element_type=jnp.float32)
+        return flat.reshape(taps, x.shape[-1], -1)
+
+    return Route(convolve, kernel_gradient)
+
+
+@functools.cache
+def _by_cudnn(taps: int) -> Route:
+    def convolve(x: Frames, kernel: Kernel) -> Frames:
+        image, names = x.reshape(1, -1, *x.shape[2:]), ("NHWC", "HWIO", "NHWC")
+        y = jax.lax.conv_general_dilated(image, kernel[:, None], (1, 1), "SAME", None, None, names)
+        return y.reshape(*x.shape[:3], -1)
+
+    def kernel_gradient(x: Frames, dy: Frames) -> Kernel:
+        like = jax.ShapeDtypeStruct((taps, x.shape[-1], dy.shape[-1]), x.dtype)
+        return jax.linear_transpose(functools.partial(convolve, x), like)(dy)[0]
+
+    return Route(one_by_one(convolve), one_by_one(kernel_gradient))
+
+
+@functools.cache
+def _by_mosaic() -> Route:
+    from aai_jax.kernels import hopper_convolution  # Mosaic GPU is slow to import.
+
+    convolve = one_launch(hopper_convolution.convolve)
+    kernel_gradient = one_launch(hopper_convolution.kernel_gradient)
+    return Route(
+        lambda x, kernel: convolve(_rows(x), kernel).reshape(x.shape),
+        lambda x, dy: kernel_gradient(_rows(x), _rows(dy)),
+    )
+
+
+def _route(x: Frames, kernel: Kernel, compute: Compute) -> Route:
+    if compute.uses_hopper_kernels(x) and kernel.shape == (HOPPER_TAPS, HOPPER_WIDTH, HOPPER_WIDTH):
+        return _by_mosaic()
+    # On the CPU, the gradient of XLA's own convolution is ten times slower inside a loop.
+    return (_by_products if compute.backend in ("cpu", "tpu") else _by_cudnn)(len(kernel))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def convolve(x: Frames, kernel: Kernel, compute: Compute) -> Frames:
+    """`y[t] = sum(x[t + k - taps // 2] @ kernel[k])`. Empty frames must be zero going in, in `x`
+    and in the gradient, and are not zero coming out."""
+    return _route(x, kernel, compute).convolve(x, kernel.astype(x.dtype))
+
+
+def _backward(compute: Compute, saved: tuple[Frames, Kernel], dy: Frames) -> tuple[Frames, Kernel]:
+    x, kernel = saved
+    route = _route(x, kernel, compute)
+    dx = route.convolve(dy, kernel[::-1].swapaxes(1, 2).astype(dy.dtype))
+    return dx, route.kernel_gradient(x, dy).astype(kernel.dtype)
+
+
+convolve.defvjp(lambda x, kernel, compute: (convolve(x, kernel, compute), (x, kernel)), _backward)
+
+
+def convolve_bank(x: Frames, kernels: list[Kernel]) -> Frames:
+    """Several convolutions of one input, side by side, as a single product."""
+    taps = max(map(len, kernels))
+    padded = [
+        jnp.pad(kernel, [((taps - len(kernel)) // 2,) * 2, (0, 0), (0, 0)]) for kernel in kernels
+    ]
+    return _by_products(taps).convolve(x, jnp.concatenate(padded, axis=-1).astype(x.dtype))

@@ -1,0 +1,1 @@
+"""Flax modules and pure losses. They know no file, device or fold."""

@@ -1,0 +1,121 @@
+"""The building blocks of Fig. 2. A stack of blocks holds its layers' weights in one array."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from aai_jax.config import Network
+from aai_jax.kernels.activation import Norm, activate
+from aai_jax.kernels.convolution import convolve, convolve_bank
+from aai_jax.kernels.lanes import Compute, Frames, Lanes, PerUtterance
+from aai_jax.kernels.noise import Noise, fork
+
+Carry = TypeVar("Carry")
+Style = Float[Array, "block 2 2 utterance width"]  # For each layer: gain less 1, and shift.
+
+
+def _like_pytorch(stacked_axes: tuple[int, ...] = ()) -> nn.initializers.Initializer:
+    return nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform", batch_axis=stacked_axes)
+
+
+def _unstack(tree: Any) -> list[Any]:
+    stacks, structure = jax.tree.flatten(tree)
+    return [structure.unflatten(own) for own in zip(*map(jnp.unstack, stacks), strict=True)]
+
+
+def _each_block(
+    block: Callable[[Carry, Any], Carry], x: Carry, weights: Any, compute: Compute
+) -> Carry:
+    """A loop compiles much faster. On an accelerator it would copy every saved activation."""
+    if compute.backend == "cpu":
+        return jax.lax.scan(lambda carry, own: (block(carry, own), None), x, weights)[0]
+    return functools.reduce(block, _unstack(weights), x)
+
+
+class Linear(nn.Module):
+    """A dense layer in its input's precision. On frames it is a convolution of one tap."""
+
+    size: int
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "*row in_size"]) -> Float[Array, "*row out_size"]:
+        kernel = self.param("kernel", _like_pytorch(), (x.shape[-1], self.size))
+        bias = self.param("bias", nn.initializers.zeros, (self.size,))
+        return x @ kernel.astype(x.dtype) + bias.astype(x.dtype)
+
+
+class Bank(nn.Module):
+    """The cnnbank: parallel convolutions of several lengths, each with a ReLU, joined."""
+
+    network: Network
+
+    @nn.compact
+    def __call__(self, x: Frames, lanes: Lanes) -> Frames:
+        width = self.network.bank_width
+        kernels = [
+            self.param(f"kernel_{index}", _like_pytorch(), (taps, x.shape[-1], width))
+            for index, taps in enumerate(self.network.bank_taps)
+        ]
+        bias = self.param("bias", nn.initializers.zeros, (len(kernels) * width,))
+        x = lanes.mask(x).astype(lanes.compute.dtype)
+        return nn.relu(convolve_bank(x, kernels) + bias.astype(x.dtype))
+
+
+class ConvBlocks(nn.Module):
+    """Residual blocks of two layers: convolution, ReLU, a norm if asked for, and dropout.
+
+    With `normalised` the norm is InstanceNorm (Eq. 1), and with a `style` as well AdaIN (Eq. 2).
+    """
+
+    network: Network
+    blocks: int
+    normalised: bool = False
+    residual: bool = True
+
+    @nn.compact
+    def __call__(
+        self, x: Frames, lanes: Lanes, noise: Noise | None, style: Style | None = None
+    ) -> Frames:
+        width, taps = x.shape[-1], self.network.taps
+        kernels = self.param("kernel", _like_pytorch((0, 1)), (self.blocks, 2, taps, width, width))
+        biases = self.param("bias", nn.initializers.zeros, (self.blocks, 2, width))
+        plain = Norm(variance_power=0.5 if self.network.sigma == "deviation" else 1.0)
+
+        def layer(x: Frames, skip: Frames | None, weights: Any) -> Frames:
+            number, kernel, bias, own_style = weights
+            norm = plain if self.normalised else None
+            if own_style is not None:
+                norm = plain.replace(gain=1 + own_style[0], shift=own_style[1])
+            convolved = convolve(x, kernel, lanes.compute)
+            return activate(convolved, bias, norm, skip, lanes, fork(noise, number))
+
+        def block(x: Frames, weights: Any) -> Frames:
+            first, second = _unstack(weights)
+            return layer(layer(x, None, first), x if self.residual else None, second)
+
+        numbers = jnp.arange(2 * self.blocks).reshape(-1, 2)
+        return _each_block(block, lanes.mask(x), (numbers, kernels, biases, style), lanes.compute)
+
+
+class DenseBlocks(nn.Module):
+    """Residual blocks of two layers: dense, ReLU and dropout."""
+
+    blocks: int
+
+    @nn.compact
+    def __call__(self, x: PerUtterance, noise: Noise | None) -> PerUtterance:
+        width = x.shape[-1]
+        kernels = self.param("kernel", _like_pytorch((0, 1)), (self.blocks, 2, width, width))
+        biases = self.param("bias", nn.initializers.zeros, (self.blocks, 2, width))
+        for block, weights in enumerate(_unstack((kernels, biases))):
+            y = x
+            for layer, (kernel, bias) in enumerate(_unstack(weights)):
+                y = nn.relu(y @ kernel + bias)
+                y = y if noise is None else noise.fork(2 * block + layer).drop(y)
+            x = x + y
+        return x

@@ -1,0 +1,89 @@
+"""What the engine needs to know about a model in order to train it."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from aai_jax.config import Config, Training
+from aai_jax.kernels.lanes import Frames, Lanes
+from aai_jax.kernels.noise import Noise
+from aai_jax.models.losses import Term
+
+# Nested dicts of arrays, by part: "acoustic_encoder" and so on, and the fold's "statistics".
+Weights: TypeAlias = dict[str, Any]
+# Outputs of frozen parts. Each is frames, or has a row for each utterance.
+Encodings: TypeAlias = dict[str, Array]
+
+
+class Batch(NamedTuple):
+    """Standardised MFCCs and EMA targets. Empty frames may hold any finite value."""
+
+    lanes: Lanes
+    mfcc: Frames
+    ema: Frames
+
+
+def standardised(
+    lanes: Lanes, mfcc: Frames, targets: Frames, statistics: Mapping[str, Float[Array, " _"]]
+) -> Batch:
+    return Batch(
+        lanes,
+        lanes.mask((mfcc - statistics["mfcc_mean"]) / statistics["mfcc_scale"]),
+        lanes.mask((targets - statistics["target_mean"]) / statistics["target_scale"]),
+    )
+
+
+def in_millimetres(predicted: Frames, statistics: Mapping[str, Float[Array, " _"]]) -> Frames:
+    return predicted * statistics["target_scale"] + statistics["target_mean"]
+
+
+class Stage(abc.ABC):
+    """One step of a recipe. It trains the parts that `init` returns, and all others are frozen.
+
+    Stages are frozen dataclasses, so that equal ones share their compiled programs.
+    """
+
+    name: str
+    watches: ClassVar[Literal["loss", "rmse_mm"]]  # On validation, for the rate and for stopping.
+
+    @property
+    def starts_from(self) -> tuple["Stage", ...]:
+        return ()
+
+    @property
+    @abc.abstractmethod
+    def gap(self) -> int:
+        """How many frames a layer reads to either side."""
+
+    @property
+    @abc.abstractmethod
+    def cost(self) -> tuple[int, int]:
+        """Multiplications a frame, roughly, in one pass of the trained and of the frozen parts."""
+
+    @abc.abstractmethod
+    def settings(self, config: Config) -> Training: ...
+
+    @abc.abstractmethod
+    def loss_weights(self, config: Config) -> dict[str, float]:
+        """A factor for each term of `loss`."""
+
+    @abc.abstractmethod
+    def init(self, key: PRNGKeyArray, inherited: Weights, batch: Batch) -> Weights:
+        """The parts to train. `inherited` holds what the earlier stages trained."""
+
+    def encode(self, weights: Weights, batch: Batch) -> Encodings:
+        """What the loss needs from frozen parts. The engine may compute it once and keep it."""
+        return {}
+
+    @abc.abstractmethod
+    def loss(
+        self, weights: Weights, batch: Batch, encodings: Encodings, noise: Noise | None
+    ) -> tuple[dict[str, Term], Frames]:
+        """The terms, and the model's standardised output."""
+
+    def ancestry(self) -> list["Stage"]:
+        """The stages that lead to this one, in an order fit for training, ending with itself."""
+        earlier = [stage for parent in self.starts_from for stage in parent.ancestry()]
+        return [*dict.fromkeys(earlier), self]

@@ -1,0 +1,1 @@
+"""What every system shares: channels, splits and metrics."""

@@ -1,0 +1,61 @@
+"""The table that ends a run."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+ORIGINS = {
+    "speaker_mean": "displacement from each speaker's mean",
+    "jaw": "position from each speaker's mean jaw",
+    "running": "displacement from a running mean",
+}
+HEADINGS = (
+    "RMSE\nmm",
+    "PCC",
+    "tongue\nRMSE",
+    "tongue\nPCC",
+    "unseen\nRMSE",
+    "unseen\nPCC",
+    "absolute\nRMSE",
+)
+
+
+def _row(scores: Mapping[str, Any]) -> list[str]:
+    parts = scores, scores["tongue"], scores["unseen_sentences"]
+    values = [part[name] for part in parts for name in ("rmse_mm", "pcc")]
+    return [
+        "-" if value is None else f"{value:.2f}" for value in (*values, scores["absolute_rmse_mm"])
+    ]
+
+
+def heading(results: Mapping[str, Any]) -> str:
+    origin, folds = results["origin"], len(results["speakers"])
+    kind = "simulated speakers" if results["simulated"] else "speakers"
+    return f"Mean over {folds} held-out {kind}. Targets: {ORIGINS[origin]} ({origin})."
+
+
+def results_table(results: Mapping[str, Any]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("simulated" if results["simulated"] else "system", no_wrap=True)
+    for title in HEADINGS:
+        table.add_column(title, justify="right")
+    for name, scores in results["systems"].items():
+        marks = " *" * scores["oracle"] + " !" * bool(scores["failed_folds"])
+        table.add_row(name + marks, *_row(scores))
+    return table
+
+
+def footnotes(results: Mapping[str, Any]) -> list[str]:
+    systems = results["systems"]
+    notes = [
+        "unseen: sentences that no one trained on. absolute: the speaker's posture counts too."
+    ]
+    if any(scores["oracle"] for scores in systems.values()):
+        notes.append("* An oracle: it sees the held-out speaker's EMA.")
+    return notes + [
+        f"! {name} diverged for {', '.join(scores['failed_folds'])}, which its means leave out."
+        for name, scores in systems.items()
+        if scores["failed_folds"]
+    ]

@@ -1,0 +1,37 @@
+"""Builds batches on the device, from the corpus that lives there and an index table."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from aai_jax.kernels.lanes import Compute, Grid, Lanes
+from aai_jax.models.stage import Batch, standardised
+from aai_jax.training.packing import Column
+
+Table = Int[Array, "place 8"]
+
+
+class DeviceCorpus(NamedTuple):
+    frames: Float[Array, "row column"]  # MFCCs and then EMA.
+    origins: Float[Array, "utterance channel"]
+
+
+def raw_batch(corpus: DeviceCorpus, table: Table, grid: Grid, compute: Compute) -> Batch:
+    """MFCCs as prepared, and targets in mm."""
+    lane, first_tile = table[:, Column.LANE], table[:, Column.FIRST_TILE]
+    lanes = Lanes.place(lane, first_tile, table[:, Column.LENGTH], grid, compute)
+    frames = lanes.gather(corpus.frames, table[:, Column.FIRST_ROW])
+    mfcc, ema = jnp.split(frames, [frames.shape[-1] - corpus.origins.shape[-1]], axis=-1)
+    return Batch(lanes, mfcc, ema - lanes.spread(corpus.origins[table[:, Column.UTTERANCE]]))
+
+
+def assemble(
+    corpus: DeviceCorpus,
+    table: Table,
+    grid: Grid,
+    compute: Compute,
+    statistics: Mapping[str, Array],
+) -> Batch:
+    return standardised(*raw_batch(corpus, table, grid, compute), statistics)

@@ -1,0 +1,78 @@
+"""How many members train at once, on how many devices, and whether encodings are kept."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import joblib
+import psutil
+
+from aai_jax.errors import InputError
+
+USABLE_SHARE = 0.85
+
+
+class Needs(NamedTuple):
+    """Bytes."""
+
+    corpus: int
+    slot: int
+    cache: int  # For each slot.
+
+
+class Capacity(NamedTuple):
+    devices: int
+    slots_each: int
+    cached: bool
+
+    @property
+    def slots(self) -> int:
+        return self.devices * self.slots_each
+
+
+def tree_bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def _evenly(members: int, most: int) -> int:
+    """The fewest slots that take no more turns than `most` would."""
+    return math.ceil(members / math.ceil(members / most))
+
+
+def fit_capacity(
+    members: int, needs: Needs, *, devices: int, memory: int, cores: int | None, slots: int = 0
+) -> Capacity:
+    """`cores` is given for a CPU, whose devices share `memory`. `slots` overrides the choice."""
+    room = int(memory * USABLE_SHARE) - needs.corpus
+    if room < needs.slot:
+        raise InputError(
+            f"Training needs {(needs.corpus + needs.slot) / 1e9:.1f} GB and the device has "
+            f"{memory * USABLE_SHARE / 1e9:.1f} GB. Lower the batch size, or use less data."
+        )
+    each = needs.slot + needs.cache
+    fitting = room // each if each <= room else room // needs.slot
+    if slots:
+        slots = min(slots, members)
+        devices = math.gcd(slots, devices) if slots > devices else slots
+    elif cores:
+        # A member to each core is faster than all cores on every operation. A few more members
+        # than cores spare a last turn in which most cores would idle.
+        slots = math.ceil(members / max(members // cores, 1))
+        devices = slots = _evenly(members, min(slots, fitting, devices))
+    else:
+        devices = _evenly(members, devices)
+        slots = devices * _evenly(math.ceil(members / devices), fitting)
+    sharing_memory = slots if cores else slots // devices
+    return Capacity(devices, slots // devices, needs.cache > 0 and sharing_memory * each <= room)
+
+
+def choose_capacity(members: int, needs: Needs, slots: int) -> Capacity:
+    devices = jax.local_devices()
+    if devices[0].platform == "cpu":
+        memory, cores = int(psutil.virtual_memory().total * 0.6), joblib.cpu_count()
+    else:
+        limits = devices[0].memory_stats() or {}
+        memory, cores = limits.get("bytes_limit", psutil.virtual_memory().total), None
+    return fit_capacity(
+        members, needs, devices=len(devices), memory=memory, cores=cores, slots=slots
+    )

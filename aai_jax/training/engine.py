@@ -1,0 +1,193 @@
+"""Trains a stage for many members. Between chunks of steps the host validates, stops members,
+refills their slots from a queue, and saves checkpoints."""
+
+import contextlib
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Protocol
+
+import numpy as np
+
+from aai_jax.config import Engine
+from aai_jax.kernels.lanes import TILE
+from aai_jax.models.losses import Term
+from aai_jax.training.capacity import choose_capacity
+from aai_jax.training.checkpoints import Checkpoints
+from aai_jax.training.job import Job
+from aai_jax.training.member import Member
+from aai_jax.training.packing import Column, Tables
+from aai_jax.training.slots import LONGEST_CHUNK, Slots
+
+CHUNK_SECONDS = 2.0
+# Multiplications that a GPU gets through while a smaller program compiles. It is no clock reading,
+# so a run makes the same choices every time.
+COMPILATION_WORK = 1e15
+
+
+class Listener(Protocol):
+    def advanced(self, epochs: dict[Member, float]) -> None:
+        """After each chunk, with how many epochs each seated member has done."""
+
+    def epoch_ended(self, member: Member) -> None: ...
+
+    def finished(self, member: Member) -> None:
+        """The member has stopped, and `member.best` is final."""
+
+
+def _pooled(terms: dict[str, Term], loss_weights: dict[str, float]) -> dict[str, float]:
+    # Adding in order makes the sum independent of the empty places in between.
+    means = {
+        name: sum(t.total.ravel().tolist()) / float(t.count.sum()) for name, t in terms.items()
+    }
+    return {"loss": sum(weight * means[name] for name, weight in loss_weights.items()), **means}
+
+
+class _Run:
+    def __init__(self, job: Job, settings: Engine, listener: Listener) -> None:
+        self.job, self.listener = job, listener
+        self.queue = [member for member in job.members if not member.progress.stopped]
+        needs = job.needs(cache=settings.cache_encodings)
+        self.slots = Slots(job, choose_capacity(len(self.queue), needs, settings.slots))
+        self.planning = ThreadPoolExecutor(1)
+        self.epochs: dict[int, Tables] = {}
+        self.next_epochs: dict[int, Future[Tables]] = {}
+        self.chunk = 1
+
+    def unfinished(self) -> list[Member]:
+        return [*self.slots.members.values(), *self.queue]
+
+    def _plan(self, slot: int, number: int) -> Future[Tables]:
+        """Plans in the background, while the device works."""
+        slots, member = self.slots, self.slots.members[slot]
+        planner = self.job.planners[member]
+        return self.planning.submit(lambda: slots.addressed(slot, member, planner.epoch(number)))
+
+    def _begin_epoch(self, slot: int) -> None:
+        number = self.slots.members[slot].progress.epochs
+        self.epochs[slot] = (self.next_epochs.get(slot) or self._plan(slot, number)).result()
+        self.next_epochs[slot] = self._plan(slot, number + 1)
+
+    def refill(self) -> None:
+        free = self.slots.capacity.slots - len(self.slots.members)
+        newcomers, self.queue = self.queue[:free], self.queue[free:]
+        if newcomers:
+            self.slots.seat(newcomers)
+        for slot, member in self.slots.members.items():
+            if member in newcomers:
+                self.next_epochs.pop(slot, None)
+                self._begin_epoch(slot)
+
+    def shrink_if_it_pays(self) -> None:
+        capacity, seated = self.slots.capacity, self.slots.members
+        needed = -(-len(seated) // capacity.devices)
+        if self.queue or not seated or needed == capacity.slots_each:
+            return
+        steps = max(_epochs_ahead(member) * len(self.epochs[s]) for s, member in seated.items())
+        grid = self.job.step.grid
+        step_work = 3 * self.job.stage.cost[0] * grid.tiles * TILE * grid.lanes
+        if (capacity.slots_each - needed) * steps * step_work > COMPILATION_WORK:
+            self.queue = list(seated.values())
+            self.slots.release()
+            self.slots = Slots(self.job, capacity._replace(slots_each=needed))
+
+    def check_isolation(self) -> None:
+        """A stage that mixed utterances would train wrongly, and give no sign of it."""
+        slot = next(iter(self.slots.members))
+        together = self.epochs[slot][:1]
+        apart = together.copy()
+        apart[:, 1::2, Column.LENGTH] = 0
+        before, after = (self.slots.validate({slot: tables})[slot] for tables in (together, apart))
+        for name in before:
+            totals = (terms[name].total[..., ::2] for terms in (before, after))
+            if not np.allclose(*totals, rtol=1e-3, atol=1e-4, equal_nan=True):
+                raise ValueError(
+                    f"In stage {self.job.stage.name}, one utterance changes another's {name}. "
+                    "Widen the stage's gap, and mask frames before every convolution."
+                )
+
+    def run_chunk(self) -> None:
+        seated = self.slots.members
+        ahead = {
+            slot: self.epochs[slot][member.progress.batch :] for slot, member in seated.items()
+        }
+        count, started = min(self.chunk, *map(len, ahead.values())), time.monotonic()
+        sums = self.slots.train({slot: tables[:count] for slot, tables in ahead.items()})
+        steps_in_time = CHUNK_SECONDS * count / max(time.monotonic() - started, 1e-6)
+        self.chunk = int(np.clip(steps_in_time, 1, LONGEST_CHUNK))
+        for slot, member in seated.items():
+            for step in range(count):
+                member.progress.add_step(
+                    {
+                        name: (t[slot, step].item(), c[slot, step].item())
+                        for name, (t, c) in sums.items()
+                    }
+                )
+        self.listener.advanced(
+            {
+                m: m.progress.epochs + m.progress.batch / len(self.epochs[s])
+                for s, m in seated.items()
+            }
+        )
+
+    def end_epochs(self) -> None:
+        due = {
+            slot: member
+            for slot, member in self.slots.members.items()
+            if member.progress.batch == len(self.epochs[slot]) and not member.progress.stopped
+        }
+        terms = self.slots.validate(
+            {
+                slot: self.slots.addressed(slot, member, self.job.planners[member].validation)
+                for slot, member in due.items()
+                if len(member.fold.validation)
+            }
+        )
+        improved = []
+        for slot, member in due.items():
+            scores = _pooled(terms[slot], member.loss_weights) if slot in terms else {}
+            if member.progress.end_epoch(scores, self.job.stage.watches, member.settings):
+                improved.append(slot)
+            if member.progress.stopped != "diverged":
+                self.listener.epoch_ended(member)
+            if not member.progress.stopped:
+                self._begin_epoch(slot)
+        if improved:
+            self.slots.keep_best(improved)
+
+    def retire_stopped(self) -> None:
+        stopped = [slot for slot, member in self.slots.members.items() if member.progress.stopped]
+        if stopped:
+            self.slots.download()
+            for member in map(self.slots.members.pop, stopped):
+                member.state = None
+                self.listener.finished(member)
+            self.shrink_if_it_pays()
+            self.refill()
+
+
+def _epochs_ahead(member: Member) -> int:
+    """A guess: one that is still improving is likely to go on for as long again."""
+    progress, settings = member.progress, member.settings
+    waited = progress.epochs - progress.best_epoch
+    hope = progress.epochs if waited < settings.plateau_epochs else 0
+    return min(settings.epochs - progress.epochs, settings.patience_epochs - waited + hope)
+
+
+def train(job: Job, settings: Engine, checkpoints: Checkpoints, listener: Listener) -> None:
+    """Trains the job's members that have not stopped, from their checkpoints if there are any."""
+    with contextlib.closing(checkpoints):
+        checkpoints.restore([member for member in job.members if not member.progress.stopped])
+        run = _Run(job, settings, listener)
+        with run.planning:
+            run.refill()
+            run.check_isolation()
+            saved = time.monotonic()
+            while run.slots.members:
+                run.run_chunk()
+                run.end_epochs()
+                run.retire_stopped()
+                if time.monotonic() - saved >= settings.checkpoint_seconds:
+                    run.slots.download()
+                    checkpoints.save(run.unfinished())
+                    saved = time.monotonic()
+    checkpoints.remove()

@@ -1,0 +1,127 @@
+"""The compiled programs of a stage: `jit(shard_map(loop(vmap(step))))` and its companions.
+
+Arrays lead with an axis of slots, which is split over the devices. Members never communicate, so
+each device also gets its own instructions: how many steps to run, and which slot to attend to.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.sharding import Mesh, PartitionSpec
+from jaxtyping import Array, Bool, Int
+
+from aai_jax.models.losses import Term
+from aai_jax.models.stage import Weights
+from aai_jax.training.batches import DeviceCorpus
+from aai_jax.training.step import Cache, Knobs, Shared, State, Step, Sums
+
+MEMBERS = "member"
+SPLIT, WHOLE = PartitionSpec(MEMBERS), PartitionSpec()
+
+Instruction = Int[Array, " 1"]
+
+
+def _slot(tree: Any, index: Array | None) -> Any:
+    return jax.tree.map(lambda stack: stack[index], tree)
+
+
+def _train(
+    step: Step,
+    corpus: DeviceCorpus,
+    state: State,
+    cache: Cache | None,
+    frozen: Weights,
+    knobs: Knobs,
+    tables: Int[Array, "slot step place 8"],
+    count: Instruction,
+) -> tuple[State, Sums]:
+    """Runs `count` steps. Unlike `scan`'s, this loop's length can change without compiling, so
+    a chunk ends exactly where a member's epoch does."""
+    update = jax.vmap(step.update, in_axes=(0, 0, 0, None, 0))
+
+    def one_step(index: Array, carry: tuple[State, Sums]) -> tuple[State, Sums]:
+        state, sums = update(carry[0], frozen, knobs, Shared(corpus, cache), tables[:, index])
+        return state, jax.tree.map(lambda log, value: log.at[:, index].set(value), carry[1], sums)
+
+    blank = jnp.zeros(tables.shape[:2])
+    log = dict.fromkeys(knobs.loss_weights, (blank, blank))
+    return jax.lax.fori_loop(0, count[0], one_step, (state, log))
+
+
+def _validate(
+    step: Step,
+    corpus: DeviceCorpus,
+    trained: Weights,
+    cache: Cache | None,
+    frozen: Weights,
+    tables: Int[Array, "1 group batch place 8"],
+    slot: Instruction,
+) -> dict[str, Term]:
+    """One slot's scores, a group of batches at a time. A negative slot skips the work."""
+
+    @jax.jit  # Traced once, for its shapes and for the branch.
+    def run() -> dict[str, Term]:
+        weights = _slot((trained, frozen), slot[0])
+        one_batch = functools.partial(step.validate, *weights, Shared(corpus, cache))
+        return _slot(jax.lax.map(jax.vmap(one_batch), tables[0]), jnp.newaxis)
+
+    return jax.lax.cond(slot[0] < 0, lambda: jax.tree.map(jnp.zeros_like, run.eval_shape()), run)
+
+
+def _encode(
+    step: Step,
+    corpus: DeviceCorpus,
+    cache: Cache,
+    frozen: Weights,
+    tables: Int[Array, "1 batch place 8"],
+    slot: Instruction,
+) -> Cache:
+    """Fills one slot's part of the cache. A negative slot skips the work."""
+    own, batches = _slot(frozen, slot[0]), tables.shape[1]
+
+    def one_batch(index: Array, cache: Cache) -> Cache:
+        def write(rows: Array, new: Array) -> Array:
+            first = (slot[0] * batches + index) * len(new)
+            return jax.lax.dynamic_update_slice_in_dim(rows, new, first, axis=0)
+
+        return jax.tree.map(write, cache, step.encode(corpus, own, tables[0, index]))
+
+    return jax.lax.fori_loop(0, jnp.where(slot[0] < 0, 0, batches), one_batch, cache)
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def keep_best(best: Weights, trained: Weights, improved: Bool[Array, " slot"]) -> Weights:
+    return jax.tree.map(lambda old, new: jax.vmap(jnp.where)(improved, new, old), best, trained)
+
+
+@dataclasses.dataclass(frozen=True)
+class Programs:
+    train: Any
+    validate: Any
+    encode: Any
+
+
+@functools.lru_cache(maxsize=16)
+def make_programs(step: Step, mesh: Mesh) -> Programs:
+    def on_devices(function: Callable[..., Any], *, donate: bool) -> Any:
+        def program(corpus: DeviceCorpus, *per_slot: Any) -> Any:
+            return jax.shard_map(
+                functools.partial(function, step),
+                mesh=mesh,
+                in_specs=(WHOLE, *[SPLIT] * len(per_slot)),
+                out_specs=SPLIT,
+                check_vma=False,
+            )(corpus, *per_slot)
+
+        program.__name__ = function.__name__
+        return jax.jit(program, donate_argnums=1 if donate else ())
+
+    return Programs(
+        on_devices(_train, donate=True),
+        on_devices(_validate, donate=False),
+        on_devices(_encode, donate=True),
+    )

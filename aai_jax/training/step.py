@@ -1,0 +1,127 @@
+"""One member's step and validation, as pure functions. The programs map them over slots."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from aai_jax.kernels.lanes import Compute, Grid, lane_after_lane
+from aai_jax.kernels.noise import Noise, derive
+from aai_jax.models.losses import Term
+from aai_jax.models.stage import Batch, Encodings, Stage, Weights, in_millimetres
+from aai_jax.protocol import metrics
+from aai_jax.training.batches import DeviceCorpus, Table, assemble
+from aai_jax.training.packing import Column
+
+Scalar = Float[Array, ""]
+Sums = dict[str, tuple[Scalar, Scalar]]
+
+
+class State(NamedTuple):
+    """What a step changes: the trained parts, and Adam's moments and count of steps."""
+
+    trained: Weights
+    first_moment: Weights
+    second_moment: Weights
+    steps: Any
+
+
+class Knobs(NamedTuple):
+    """Values that differ between members. They are inputs, so a change compiles nothing."""
+
+    key: Any
+    learning_rate: Any
+    dropout: Any
+    weight_decay: Any
+    decoupled_weight_decay: Any
+    loss_weights: dict[str, Any]
+
+
+class Cache(NamedTuple):
+    """Encodings of every slot's utterances, as rows that the tables point to."""
+
+    frames: Encodings
+    utterances: Encodings
+
+    @classmethod
+    def of_batch(cls, encodings: Encodings) -> "Cache":
+        return cls(
+            {name: lane_after_lane(value) for name, value in encodings.items() if value.ndim > 2},
+            {name: value for name, value in encodings.items() if value.ndim == 2},
+        )
+
+
+class Shared(NamedTuple):
+    """What all slots of a device read."""
+
+    corpus: DeviceCorpus
+    cache: Cache | None  # Without one, the frozen parts run in every step.
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    stage: Stage
+    grid: Grid
+    compute: Compute
+
+    def batch(self, corpus: DeviceCorpus, frozen: Weights, table: Table) -> Batch:
+        return assemble(corpus, table, self.grid, self.compute, frozen["statistics"])
+
+    def init(self, key: PRNGKeyArray, inherited: Weights, corpus: DeviceCorpus) -> Weights:
+        nothing = jnp.zeros((self.grid.utterances, len(Column)), jnp.int32)
+        return self.stage.init(key, inherited, self.batch(corpus, inherited, nothing))
+
+    def encode(self, corpus: DeviceCorpus, frozen: Weights, table: Table) -> Cache:
+        return Cache.of_batch(self.stage.encode(frozen, self.batch(corpus, frozen, table)))
+
+    def _inputs(self, shared: Shared, frozen: Weights, table: Table) -> tuple[Batch, Encodings]:
+        batch = self.batch(shared.corpus, frozen, table)
+        if shared.cache is None:
+            return batch, self.stage.encode(frozen, batch)
+        frames, utterances = shared.cache
+        row, place = table[:, Column.CACHED_ROW], table[:, Column.CACHED_PLACE]
+        encodings = {name: batch.lanes.gather(rows, row) for name, rows in frames.items()}
+        return batch, encodings | {name: rows[place] for name, rows in utterances.items()}
+
+    def loss(
+        self, trained: Weights, frozen: Weights, knobs: Knobs, shared: Shared, table: Table
+    ) -> tuple[Scalar, Sums]:
+        noise = Noise(derive(knobs.key, table[:, Column.IDENTITY]), knobs.dropout)
+        terms, _ = self.stage.loss(frozen | trained, *self._inputs(shared, frozen, table), noise)
+        sums = {name: (term.total.sum(), term.count.sum()) for name, term in terms.items()}
+        weighted = [
+            knobs.loss_weights[name] * total / jnp.maximum(count, 1)
+            for name, (total, count) in sums.items()
+        ]
+        return jnp.stack(weighted).sum(), sums
+
+    def update(
+        self, state: State, frozen: Weights, knobs: Knobs, shared: Shared, table: Table
+    ) -> tuple[State, Sums]:
+        knobs = knobs._replace(key=derive(knobs.key, state.steps))
+        gradient, sums = jax.grad(self.loss, has_aux=True)(
+            state.trained, frozen, knobs, shared, table
+        )
+        gradient = optax.tree.add_scale(gradient, knobs.weight_decay, state.trained)
+        moments = optax.ScaleByAdamState(state.steps, state.first_moment, state.second_moment)
+        change, (steps, first, second) = optax.scale_by_adam().update(gradient, moments)
+        change = optax.tree.add_scale(change, knobs.decoupled_weight_decay, state.trained)
+        trained = optax.tree.add_scale(state.trained, -knobs.learning_rate, change)
+        return State(trained, first, second, steps), sums
+
+    def validate(
+        self, trained: Weights, frozen: Weights, shared: Shared, table: Table
+    ) -> dict[str, Term]:
+        """Each utterance's loss terms without noise, and its scores if the stage watches them."""
+        batch, encodings = self._inputs(shared, frozen, table)
+        terms, output = self.stage.loss(frozen | trained, batch, encodings, None)
+        if self.stage.watches == "loss":
+            return terms
+        tracks = [in_millimetres(track, frozen["statistics"]) for track in (output, batch.ema)]
+        real = (batch.lanes.lengths > 0).astype(jnp.float32)
+        rmse, pcc = metrics.rmse(*tracks, batch.lanes), metrics.pcc(*tracks, batch.lanes)
+        scores = {"rmse_mm": rmse.mean(-1), "pcc": jnp.nan_to_num(jnp.nanmean(pcc, axis=-1))}
+        return terms | {name: Term(score, real) for name, score in scores.items()}

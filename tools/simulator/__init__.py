@@ -1,0 +1,1 @@
+"""Simulates a corpus of speech with EMA. Run `python -m tools.simulator --help`."""
