@@ -14,7 +14,7 @@ from aai_jax import files
 from aai_jax.errors import InputError
 
 
-def _has_nvidia_gpu() -> bool:
+def has_nvidia_gpu() -> bool:
     if program := shutil.which("nvidia-smi"):
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             return (
@@ -41,7 +41,7 @@ def start_jax(*, cpu: bool) -> None:
         platform = jax.default_backend()
     except (RuntimeError, AssertionError) as error:
         raise InputError(f"JAX cannot start its device ({error}). {cure}") from error
-    if platform == "cpu" and settings.jax_platforms != "cpu" and _has_nvidia_gpu():
+    if platform == "cpu" and settings.jax_platforms != "cpu" and has_nvidia_gpu():
         raise InputError(f"This machine has an NVIDIA GPU that JAX cannot use. {cure}")
 
 

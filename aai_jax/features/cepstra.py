@@ -3,7 +3,6 @@
 import functools
 
 import numpy as np
-import soxr
 from jaxtyping import Float
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
@@ -36,6 +35,8 @@ def resampled(audio: ArrayLike, sample_rate: float) -> Audio:
         raise UnusableUtteranceError(f"the sample rate is {sample_rate}; give it in Hz")
     if sample_rate == SAMPLE_RATE:
         return samples
+    import soxr  # Training from prepared arrays needs no audio library.
+
     return soxr.resample(samples, float(sample_rate), SAMPLE_RATE, "HQ")
 
 

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from aai_jax.kernels import winograd
 from aai_jax.kernels.lanes import HOPPER_TAPS, HOPPER_WIDTH, Compute, Frames
 from aai_jax.kernels.members import one_by_one, one_launch
 
@@ -72,6 +73,8 @@ def _by_mosaic() -> Route:
 def _route(x: Frames, kernel: Kernel, compute: Compute) -> Route:
     if compute.uses_hopper_kernels(x) and kernel.shape == (HOPPER_TAPS, HOPPER_WIDTH, HOPPER_WIDTH):
         return _by_mosaic()
+    if compute == Compute("float32", "cpu") and len(kernel) == winograd.TAPS:
+        return Route(winograd.convolve, winograd.kernel_gradient)
     # On the CPU, the gradient of XLA's own convolution is ten times slower inside a loop.
     return (_by_products if compute.backend in ("cpu", "tpu") else _by_cudnn)(len(kernel))
 
@@ -93,10 +96,11 @@ def _backward(compute: Compute, saved: tuple[Frames, Kernel], dy: Frames) -> tup
 convolve.defvjp(lambda x, kernel, compute: (convolve(x, kernel, compute), (x, kernel)), _backward)
 
 
-def convolve_bank(x: Frames, kernels: list[Kernel]) -> Frames:
-    """Several convolutions of one input, side by side, as a single product."""
+def convolve_bank(x: Frames, kernels: list[Kernel], compute: Compute) -> Frames:
+    """Several convolutions of one input, side by side."""
+    if compute.backend == "cpu":
+        return jnp.concatenate([convolve(x, kernel, compute) for kernel in kernels], axis=-1)
+    # An accelerator gains more from a single product than it loses on the zeros.
     taps = max(map(len, kernels))
-    padded = [
-        jnp.pad(kernel, [((taps - len(kernel)) // 2,) * 2, (0, 0), (0, 0)]) for kernel in kernels
-    ]
+    padded = [jnp.pad(k, [((taps - len(k)) // 2,) * 2, (0, 0), (0, 0)]) for k in kernels]
     return _by_products(taps).convolve(x, jnp.concatenate(padded, axis=-1).astype(x.dtype))

@@ -5,6 +5,7 @@ convolution reads its neighbour. With one utterance a lane this is ordinary padd
 """
 
 import dataclasses
+import functools
 from typing import Literal, NamedTuple
 
 import jax
@@ -26,6 +27,12 @@ class Compute:
 
     dtype: Literal["float32", "bfloat16"] = "float32"
     backend: Literal["cpu", "tpu", "cuda", "hopper"] = "cpu"
+
+    def sum_tiles(self, frames: Frames) -> Float[Array, "tile lane _"]:
+        frames = frames.astype(jnp.float32)
+        if self.backend == "cpu":  # There XLA does not vectorise a sum over a middle axis.
+            return functools.reduce(jnp.add, jnp.unstack(frames, axis=1))
+        return frames.sum(1)
 
     def uses_hopper_kernels(self, frames: Frames) -> bool:
         fits = frames.shape[2:] == (HOPPER_LANES, HOPPER_WIDTH) and frames.dtype == jnp.bfloat16
@@ -88,7 +95,7 @@ class Lanes(struct.PyTreeNode):
         return jnp.matmul(self.ownership, flat, precision=jax.lax.Precision.HIGHEST)
 
     def total(self, frames: Frames) -> PerUtterance:
-        return self.total_of_tiles(self.mask(frames).sum(1, dtype=jnp.float32))
+        return self.total_of_tiles(self.compute.sum_tiles(self.mask(frames)))
 
     def mean(self, frames: Frames) -> PerUtterance:
         return self.total(frames) / self.counts

@@ -32,7 +32,7 @@ class Sweep:
         broadcast = {name: _against_frames(operand) for name, operand in operands.items()}
         written, *summands = self.function(place, tile_counter(x.shape[-1]), **broadcast)
         frames = [] if written is None else [written.astype(x.dtype)]
-        return frames + [summand.sum(1) for summand in summands if summand is not None]
+        return frames + [compute.sum_tiles(summand) for summand in summands if summand is not None]
 
 
 def _against_frames(operand: Array) -> Array:

@@ -63,7 +63,7 @@ class Bank(nn.Module):
         ]
         bias = self.param("bias", nn.initializers.zeros, (len(kernels) * width,))
         x = lanes.mask(x).astype(lanes.compute.dtype)
-        return nn.relu(convolve_bank(x, kernels) + bias.astype(x.dtype))
+        return nn.relu(convolve_bank(x, kernels, lanes.compute) + bias.astype(x.dtype))
 
 
 class ConvBlocks(nn.Module):

@@ -78,15 +78,15 @@ class _Run:
                 self._begin_epoch(slot)
 
     def shrink_if_it_pays(self) -> None:
-        capacity, seated = self.slots.capacity, self.slots.members
-        needed = -(-len(seated) // capacity.devices)
-        if self.queue or not seated or needed == capacity.slots_each:
+        capacity, members = self.slots.capacity, self.unfinished()
+        needed = -(-len(members) // capacity.devices)
+        if not 0 < needed < capacity.slots_each:
             return
-        steps = max(_epochs_ahead(member) * len(self.epochs[s]) for s, member in seated.items())
+        steps = max(map(_steps_ahead, members))
         grid = self.job.step.grid
         step_work = 3 * self.job.stage.cost[0] * grid.tiles * TILE * grid.lanes
         if (capacity.slots_each - needed) * steps * step_work > COMPILATION_WORK:
-            self.queue = list(seated.values())
+            self.queue = members
             self.slots.release()
             self.slots = Slots(self.job, capacity._replace(slots_each=needed))
 
@@ -99,7 +99,7 @@ class _Run:
         before, after = (self.slots.validate({slot: tables})[slot] for tables in (together, apart))
         for name in before:
             totals = (terms[name].total[..., ::2] for terms in (before, after))
-            if not np.allclose(*totals, rtol=1e-3, atol=1e-4, equal_nan=True):
+            if not np.allclose(*totals, rtol=1e-5, atol=1e-6, equal_nan=True):
                 raise ValueError(
                     f"In stage {self.job.stage.name}, one utterance changes another's {name}. "
                     "Widen the stage's gap, and mask frames before every convolution."
@@ -165,12 +165,13 @@ class _Run:
             self.refill()
 
 
-def _epochs_ahead(member: Member) -> int:
+def _steps_ahead(member: Member) -> float:
     """A guess: one that is still improving is likely to go on for as long again."""
     progress, settings = member.progress, member.settings
     waited = progress.epochs - progress.best_epoch
     hope = progress.epochs if waited < settings.plateau_epochs else 0
-    return min(settings.epochs - progress.epochs, settings.patience_epochs - waited + hope)
+    epochs = min(settings.epochs - progress.epochs, settings.patience_epochs - waited + hope)
+    return epochs * len(member.fold.training) / settings.batch_size
 
 
 def train(job: Job, settings: Engine, checkpoints: Checkpoints, listener: Listener) -> None:

@@ -96,7 +96,7 @@ class Job:
         member = self.members[0]
 
         def kept(trained: Weights, *others: Any) -> Any:
-            return jax.vjp(lambda own: self.step.loss(own, *others), trained, has_aux=True)[1]
+            return jax.vjp(lambda own: self.step.one_pass.loss(own, *others), trained, has_aux=True)[1]
 
         trained = self._fresh_weights(member)
         shared = Shared(self.corpus, self.encodings)

@@ -53,7 +53,7 @@ def size_packing(
     needs = tiles_needed(lengths, gap)
     budget = math.ceil(needs.mean() * (batch_size + 0.25))
     places = batch_size + batch_size // 4 + 3
-    largest = int(tiles_needed(np.array(longest), gap))
+    largest = tiles_needed(np.array([longest]), gap).item()
     depth = min(math.ceil(budget / lanes), math.ceil(len(lengths) / lanes) * largest)
     return Packing(lanes, max(depth, largest), budget, places, gap, margin=int(many_lanes))
 

@@ -1,6 +1,7 @@
 """One member's step and validation, as pure functions. The programs map them over slots."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -87,24 +88,52 @@ class Step:
         return batch, encodings | {name: rows[place] for name, rows in utterances.items()}
 
     def loss(
-        self, trained: Weights, frozen: Weights, knobs: Knobs, shared: Shared, table: Table
+        self,
+        trained: Weights,
+        frozen: Weights,
+        knobs: Knobs,
+        shared: Shared,
+        table: Table,
+        whole: Sums | None = None,
     ) -> tuple[Scalar, Sums]:
+        """If the table is only part of a batch, `whole` gives the counts to divide by."""
         noise = Noise(derive(knobs.key, table[:, Column.IDENTITY]), knobs.dropout)
         terms, _ = self.stage.loss(frozen | trained, *self._inputs(shared, frozen, table), noise)
         sums = {name: (term.total.sum(), term.count.sum()) for name, term in terms.items()}
         weighted = [
-            knobs.loss_weights[name] * total / jnp.maximum(count, 1)
-            for name, (total, count) in sums.items()
+            weight * sums[name][0] / jnp.maximum((whole or sums)[name][1], 1)
+            for name, weight in knobs.loss_weights.items()
         ]
         return jnp.stack(weighted).sum(), sums
+
+    @property
+    def one_pass(self) -> "Step":
+        """What is differentiated at once. A CPU takes a lane at a time, which fits its caches."""
+        lanes = 1 if self.compute.backend == "cpu" else self.grid.lanes
+        return dataclasses.replace(self, grid=self.grid._replace(lanes=lanes))
+
+    def gradient(
+        self, trained: Weights, frozen: Weights, knobs: Knobs, shared: Shared, table: Table
+    ) -> tuple[Weights, Sums]:
+        of_part = functools.partial(
+            jax.grad(self.one_pass.loss, has_aux=True), trained, frozen, knobs, shared
+        )
+        if self.one_pass == self:
+            return of_part(table)
+        _, whole = self.loss(trained, frozen, knobs, shared, table)  # Only its counts get computed.
+
+        def add_lane(lane: Array, total: tuple[Weights, Sums]) -> tuple[Weights, Sums]:
+            own = jnp.where(table[:, Column.LANE, None] == lane, table, 0).at[:, Column.LANE].set(0)
+            return optax.tree.add(total, of_part(own, whole))
+
+        nothing = optax.tree.zeros_like((trained, whole))
+        return jax.lax.fori_loop(0, self.grid.lanes, add_lane, nothing)
 
     def update(
         self, state: State, frozen: Weights, knobs: Knobs, shared: Shared, table: Table
     ) -> tuple[State, Sums]:
         knobs = knobs._replace(key=derive(knobs.key, state.steps))
-        gradient, sums = jax.grad(self.loss, has_aux=True)(
-            state.trained, frozen, knobs, shared, table
-        )
+        gradient, sums = self.gradient(state.trained, frozen, knobs, shared, table)
         gradient = optax.tree.add_scale(gradient, knobs.weight_decay, state.trained)
         moments = optax.ScaleByAdamState(state.steps, state.first_moment, state.second_moment)
         change, (steps, first, second) = optax.scale_by_adam().update(gradient, moments)
