@@ -26,7 +26,9 @@ def write_hprc_file(folder: Path, utterance: Utterance) -> Path:
     )
     nothing, rate = np.empty((0, 0)), np.uint16(utterance.sample_rate)
     sound = utterance.audio.astype(np.float32)[:, None]
-    entries = [("AUDIO", rate, sound, nothing, utterance.sentence, nothing, phones, nothing)]
+    entries: list[tuple] = [
+        ("AUDIO", rate, sound, nothing, utterance.sentence, nothing, phones, nothing)
+    ]
     entries += [(name, np.uint8(FRAME_RATE), s, *[nothing] * 5) for name, s in signals.items()]
     path = folder / utterance.speaker / "data" / f"{utterance.name}.mat"
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -104,7 +104,7 @@ class DualPathTraining(Training, frozen=True):
 
 
 class Engine(Settings, frozen=True):
-    """How the work is laid out. These may change when a run is resumed."""
+    """How the work is laid out. All but the precision may change when a run is resumed."""
 
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     kernels: bool = True

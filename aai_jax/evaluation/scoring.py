@@ -4,6 +4,7 @@ import functools
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
@@ -51,7 +52,7 @@ def _score_batch(
         metrics.rmse(predicted + misplaced, measured, lanes),
         metrics.pcc(predicted, measured, lanes),
     )
-    return jax.numpy.stack(scores, axis=1)
+    return jnp.stack(scores, axis=1)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -64,7 +65,7 @@ class Scorer:
 
     def __init__(self, prepared: Prepared, origins: Origins, compute: Compute) -> None:
         self._prepared, self._compute = prepared, compute
-        corpus = DeviceCorpus(np.asarray(prepared.frames), origins.target.astype(np.float32))
+        corpus = DeviceCorpus.of(prepared, origins.target)
         postures = (origins.target - origins.jaw).astype(np.float32)
         self._corpus, self._postures = jax.device_put((corpus, postures))
 

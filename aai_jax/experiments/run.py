@@ -63,6 +63,32 @@ def _prepare(corpus: Corpus, config: Config, display: Display) -> Prepared:
     return prepared
 
 
+def _announce(experiment: Experiment, display: Display) -> None:
+    folder, compute = experiment.workdir.folder, experiment.compute
+    begun = (folder / "stages").exists() or (folder / "checkpoints").exists()
+    kernels = "the Hopper kernels" if compute.backend == "hopper" else "XLA"
+    display.say(
+        f"{'Resuming' if begun else 'Training'} in {folder}, in {compute.dtype} with {kernels}."
+    )
+    if blind := sum(not len(fold.validation) for fold in experiment.folds):
+        share = experiment.config.data.validation_share
+        cause = "there is one sentence only" if share else "data.validation_share is 0"
+        display.say(
+            f"There is nothing to validate on in {blind} of {len(experiment.folds)} folds, as "
+            f"{cause}. They train for the set number of epochs."
+        )
+
+
+def _show(results: dict[str, Any], notice: str, display: Display) -> None:
+    display.clear_status()
+    display.say("")
+    for line in filter(None, [notice, table.heading(results)]):
+        display.say(line)
+    display.say(table.results_table(results))
+    for line in table.footnotes(results):
+        display.say(line)
+
+
 def run(
     config: Config, corpus: Corpus, folder: Path, display: Display, notice: str = ""
 ) -> dict[str, Any]:
@@ -75,29 +101,12 @@ def run(
         display.logging_to(folder / "train.log"),
     ):
         compute = choose_compute(config.engine.precision, config.engine.kernels)
-        kernels = "the Hopper kernels" if compute.backend == "hopper" else "XLA"
-        resuming = (
-            "Resuming"
-            if any(map(Path.exists, (folder / "stages", folder / "checkpoints")))
-            else "Training"
-        )
-        display.say(f"{resuming} in {folder}, in {compute.dtype} with {kernels}.")
         experiment = Experiment(config, prepared, workdir, compute)
-        if blind := sum(not len(fold.validation) for fold in experiment.folds):
-            cause = (
-                "there is one sentence only" if config.data.validation_share else "its share is 0"
-            )
-            display.say(
-                f"There is nothing to validate on in {blind} of {len(experiment.folds)} folds, as "
-                f"{cause}. They train for the set number of epochs."
-            )
+        _announce(experiment, display)
         train_stages(experiment, display)
         outcome = Outcome(experiment)
         has_model, results = outcome.store_model(), outcome.store_results(display)
-        display.clear_status()
-        above = ["", *filter(None, [notice]), table.heading(results)]
-        for message in (*above, table.results_table(results), *table.footnotes(results)):
-            display.say(message)
+        _show(results, notice, display)
         if not has_model:
             raise InputError(
                 f"Training on all speakers diverged, so {folder} has results but no model. "

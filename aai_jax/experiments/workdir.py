@@ -17,7 +17,14 @@ from aai_jax.training.schedule import Progress
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
-MAY_CHANGE = {"systems", "seeds", "engine"}
+MAY_CHANGE = (
+    "systems",
+    "seeds",
+    "engine.kernels",
+    "engine.slots",
+    "engine.cache_encodings",
+    "engine.checkpoint_seconds",
+)
 CURE = "Give a new --workdir."
 
 
@@ -36,8 +43,9 @@ class Workdir:
             return config
         record = files.read_json(self.folder / RECORD, FORMAT_VERSION)
         stored = Config.model_validate(record["config"])
-        before, now = (flatten(c.model_dump(exclude=MAY_CHANGE)) for c in (stored, config))
-        if name := next((name for name in now if before[name] != now[name]), None):
+        before, now = (flatten(c.model_dump()) for c in (stored, config))
+        changed = (name for name in now if name not in MAY_CHANGE and before[name] != now[name])
+        if name := next(changed, None):
             raise InputError(
                 f"{self.folder} holds a different run: its {name} is {before[name]}, "
                 f"not {now[name]}. {CURE}"

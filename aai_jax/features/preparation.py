@@ -93,11 +93,12 @@ def prepare(
         )
         fingerprint = _fingerprint(corpus, cache)
         settings = front_end.model_dump(), data.model_dump(include=EXAMPLE_SETTINGS)
-        folder = cache / _digest([CACHE_VERSION, fingerprint, corpus.channels, settings])
-        stack.enter_context(filelock.FileLock(folder.with_suffix(".lock")))
+        entry = cache / _digest([CACHE_VERSION, fingerprint, corpus.channels, settings])
+        folder = entry / "arrays"
+        stack.enter_context(filelock.FileLock(entry.with_suffix(".lock")))
         with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):
             return read_prepared(folder, corpus, fingerprint)
-        shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(entry, ignore_errors=True)  # Damaged, or left by a killed process.
         # After bad input joblib would add a warning about the tasks that it dropped.
         stack.enter_context(warnings.catch_warnings(action="ignore", category=UserWarning))
         examples = _examples(corpus, front_end, data, progress)

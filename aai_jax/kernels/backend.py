@@ -44,9 +44,9 @@ def _trial(compute: Compute, x: Frames, kernel: jax.Array, table: jax.Array) -> 
     return [y, *pull_back(x[::-1].astype(compute.dtype))]
 
 
-def disagreement(compute: Compute, reference: Compute) -> float:
+def disagreement(compute: Compute, reference: Compute, members: int = 3) -> float:
     """The largest relative difference between two routes, in values and gradients."""
-    members, rng = 3, np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     inputs = [
         rng.standard_normal((members, *shape), np.float32) * scale
         for shape, scale in [

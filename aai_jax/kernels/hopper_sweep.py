@@ -1,5 +1,6 @@
 """`sweep` on Hopper. A frame of 8 lanes by 128 channels is one 16-byte load for each thread."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,7 @@ from aai_jax.kernels.lanes import TILE
 
 ROW = LANES * WIDTH
 LAYOUT = plgpu.Layout.WG_STRIDED((ROW,), vec_size=8)
+LOAD_TAKES_AN_INDEX = "idx" in inspect.signature(plgpu.load).parameters  # Before JAX 0.12.
 FRAMES_IN_FLIGHT = 4
 SCALAR, PER_CHANNEL, PER_LANE, PER_TILE, PER_FRAME = range(5)  # An operand's rank.
 
@@ -26,7 +28,8 @@ def _flatten(operand: Array) -> Array:
 
 
 def _row(ref: Any) -> Array:
-    return plgpu.load(ref, (), layout=LAYOUT, optimized=False)
+    whole: list[Any] = [()] if LOAD_TAKES_AN_INDEX else []
+    return plgpu.load(ref, *whole, layout=LAYOUT, optimized=False)
 
 
 def _constant(ref: Any, rank: int, member: Array, tile: Array, position: Array) -> Array:

@@ -60,7 +60,7 @@ def _transformed_input(x: Frames) -> Float[Array, "point row channel"]:
 def convolve(x: Frames, kernel: Float[Array, "5 in_channel out_channel"]) -> Frames:
     products = _transformed_input(x) @ jnp.einsum("pk,kio->pio", FROM_KERNEL, kernel)
     products = products.reshape(WINDOW, -1, 1, x.shape[2], kernel.shape[-1])
-    terms = (FROM_OUTPUT[point, :, None, None] * products[point] for point in range(WINDOW))
+    terms = (products[point] * FROM_OUTPUT[point, :, None, None] for point in range(WINDOW))
     return sum(terms, start=jnp.zeros(())).reshape(*x.shape[:3], -1)
 
 

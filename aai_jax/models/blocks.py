@@ -25,7 +25,8 @@ def _like_pytorch(stacked_axes: tuple[int, ...] = ()) -> nn.initializers.Initial
 
 def _unstack(tree: Any) -> list[Any]:
     stacks, structure = jax.tree.flatten(tree)
-    return [structure.unflatten(own) for own in zip(*map(jnp.unstack, stacks), strict=True)]
+    layers = zip(*map(jnp.unstack, stacks), strict=True)
+    return [jax.tree.unflatten(structure, own) for own in layers]
 
 
 def _each_block(

@@ -11,10 +11,10 @@ Distance = Literal["l1", "l2"]
 
 
 class Term(NamedTuple):
-    """One entry for each utterance. The loss is the sum of `total` over the sum of `count`."""
+    """One entry for each utterance. The loss is the sum of `total` over the sum of `weight`."""
 
     total: Float[Array, "*batch utterance"]
-    count: Float[Array, "*batch utterance"]
+    weight: Float[Array, "*batch utterance"]
 
 
 def _over_frames(values: Float[Array, "tile 16 lane"], lanes: Lanes) -> Term:

@@ -1,11 +1,13 @@
 """Builds batches on the device, from the corpus that lives there and an index table."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
+from aai_jax.features.prepared import Prepared
 from aai_jax.kernels.lanes import Compute, Grid, Lanes
 from aai_jax.models.stage import Batch, standardised
 from aai_jax.training.packing import Column
@@ -14,8 +16,13 @@ Table = Int[Array, "place 8"]
 
 
 class DeviceCorpus(NamedTuple):
-    frames: Float[Array, "row column"]  # MFCCs and then EMA.
-    origins: Float[Array, "utterance channel"]
+    frames: Float[Any, "row column"]  # MFCCs and then EMA.
+    origins: Float[Any, "utterance channel"]
+
+    @classmethod
+    def of(cls, prepared: Prepared, origins: Float[np.ndarray, "utterance channel"]) -> Self:
+        """Still on the host, until it is put on a device."""
+        return cls(np.asarray(prepared.frames), origins.astype(np.float32))
 
 
 def raw_batch(corpus: DeviceCorpus, table: Table, grid: Grid, compute: Compute) -> Batch:

@@ -1,6 +1,8 @@
 """How many members train at once, on how many devices, and whether encodings are kept."""
 
+import contextlib
 import math
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -10,6 +12,7 @@ import psutil
 from aai_jax.errors import InputError
 
 USABLE_SHARE = 0.85
+HOST_SHARE = 0.6  # The rest is for the compiler, and for other programs.
 
 
 class Needs(NamedTuple):
@@ -66,13 +69,24 @@ def fit_capacity(
     return Capacity(devices, slots // devices, needs.cache > 0 and sharing_memory * each <= room)
 
 
+def _host_memory() -> int:
+    """The machine's, or the limit of the container or Slurm job if that is less."""
+    limits, root = [psutil.virtual_memory().total], Path("/sys/fs/cgroup")
+    with contextlib.suppress(OSError):
+        group = Path(Path("/proc/self/cgroup").read_text().split("::/")[-1].strip())
+        for folder in (group, *group.parents):
+            with contextlib.suppress(OSError, ValueError):
+                limits.append(int((root / folder / "memory.max").read_text()))
+    return min(limits)
+
+
 def choose_capacity(members: int, needs: Needs, slots: int) -> Capacity:
     devices = jax.local_devices()
     if devices[0].platform == "cpu":
-        memory, cores = int(psutil.virtual_memory().total * 0.6), joblib.cpu_count()
+        memory, cores = int(_host_memory() * HOST_SHARE), joblib.cpu_count()
     else:
         limits = devices[0].memory_stats() or {}
-        memory, cores = limits.get("bytes_limit", psutil.virtual_memory().total), None
+        memory, cores = limits.get("bytes_limit") or _host_memory(), None
     return fit_capacity(
         members, needs, devices=len(devices), memory=memory, cores=cores, slots=slots
     )

@@ -37,7 +37,7 @@ class Listener(Protocol):
 def _pooled(terms: dict[str, Term], loss_weights: dict[str, float]) -> dict[str, float]:
     # Adding in order makes the sum independent of the empty places in between.
     means = {
-        name: sum(t.total.ravel().tolist()) / float(t.count.sum()) for name, t in terms.items()
+        name: sum(t.total.ravel().tolist()) / float(t.weight.sum()) for name, t in terms.items()
     }
     return {"loss": sum(weight * means[name] for name, weight in loss_weights.items()), **means}
 
@@ -98,8 +98,8 @@ class _Run:
         apart[:, 1::2, Column.LENGTH] = 0
         before, after = (self.slots.validate({slot: tables})[slot] for tables in (together, apart))
         for name in before:
-            totals = (terms[name].total[..., ::2] for terms in (before, after))
-            if not np.allclose(*totals, rtol=1e-5, atol=1e-6, equal_nan=True):
+            first, second = (terms[name].total[..., ::2] for terms in (before, after))
+            if not np.allclose(first, second, rtol=1e-5, atol=1e-6, equal_nan=True):
                 raise ValueError(
                     f"In stage {self.job.stage.name}, one utterance changes another's {name}. "
                     "Widen the stage's gap, and mask frames before every convolution."

@@ -47,7 +47,7 @@ class Job:
         jitter: int,
     ) -> None:
         self.stage, self.members = stage, members
-        self.corpus = DeviceCorpus(np.asarray(prepared.frames), origins.astype(np.float32))
+        self.corpus = DeviceCorpus.of(prepared, origins)
         self.keys = {m: stable_hash(stage.name, m.fold.held_out, m.seed) for m in members}
         self.planners = {
             member: Planner(
@@ -96,7 +96,9 @@ class Job:
         member = self.members[0]
 
         def kept(trained: Weights, *others: Any) -> Any:
-            return jax.vjp(lambda own: self.step.one_pass.loss(own, *others), trained, has_aux=True)[1]
+            return jax.vjp(
+                lambda own: self.step.one_pass.loss(own, *others), trained, has_aux=True
+            )[1]
 
         trained = self._fresh_weights(member)
         shared = Shared(self.corpus, self.encodings)

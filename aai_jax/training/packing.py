@@ -64,7 +64,8 @@ def common_grid(packings: Iterable[Packing]) -> Grid:
 
 
 def _take(queue: collections.deque[int], needs: list[int], packing: Packing) -> list[int]:
-    taken, passed = [queue.popleft()], []
+    taken = [queue.popleft()]
+    passed: list[int] = []
     room = packing.budget - needs[taken[0]]
     while queue and len(passed) < LOOK_AHEAD and len(taken) < packing.places:
         item = queue.popleft()

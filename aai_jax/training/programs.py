@@ -65,8 +65,8 @@ def _validate(
 
     @jax.jit  # Traced once, for its shapes and for the branch.
     def run() -> dict[str, Term]:
-        weights = _slot((trained, frozen), slot[0])
-        one_batch = functools.partial(step.validate, *weights, Shared(corpus, cache))
+        own, inherited = _slot((trained, frozen), slot[0])
+        one_batch = functools.partial(step.validate, own, inherited, Shared(corpus, cache))
         return _slot(jax.lax.map(jax.vmap(one_batch), tables[0]), jnp.newaxis)
 
     return jax.lax.cond(slot[0] < 0, lambda: jax.tree.map(jnp.zeros_like, run.eval_shape()), run)

@@ -114,7 +114,7 @@ class Slots:
         """Each slot's terms for every place of its tables."""
         batches = max(self.job.validation_batches, 1)
         groups = math.ceil(batches / self.capacity.slots_each)
-        terms = {}
+        terms: dict[int, dict[str, Term]] = {}
         for due, dealt, local in self._turns(tables, groups * math.ceil(batches / groups)):
             grouped = dealt.reshape(len(dealt), groups, -1, *dealt.shape[2:])
             arguments = self._corpus, self._state.trained, self._cache, self._frozen, grouped, local

@@ -99,7 +99,7 @@ class Step:
         """If the table is only part of a batch, `whole` gives the counts to divide by."""
         noise = Noise(derive(knobs.key, table[:, Column.IDENTITY]), knobs.dropout)
         terms, _ = self.stage.loss(frozen | trained, *self._inputs(shared, frozen, table), noise)
-        sums = {name: (term.total.sum(), term.count.sum()) for name, term in terms.items()}
+        sums = {name: (term.total.sum(), term.weight.sum()) for name, term in terms.items()}
         weighted = [
             weight * sums[name][0] / jnp.maximum((whole or sums)[name][1], 1)
             for name, weight in knobs.loss_weights.items()
@@ -149,8 +149,8 @@ class Step:
         terms, output = self.stage.loss(frozen | trained, batch, encodings, None)
         if self.stage.watches == "loss":
             return terms
-        tracks = [in_millimetres(track, frozen["statistics"]) for track in (output, batch.ema)]
+        predicted, measured = (in_millimetres(x, frozen["statistics"]) for x in (output, batch.ema))
         real = (batch.lanes.lengths > 0).astype(jnp.float32)
-        rmse, pcc = metrics.rmse(*tracks, batch.lanes), metrics.pcc(*tracks, batch.lanes)
+        rmse, pcc = (f(predicted, measured, batch.lanes) for f in (metrics.rmse, metrics.pcc))
         scores = {"rmse_mm": rmse.mean(-1), "pcc": jnp.nan_to_num(jnp.nanmean(pcc, axis=-1))}
         return terms | {name: Term(score, real) for name, score in scores.items()}

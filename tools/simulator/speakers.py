@@ -11,7 +11,7 @@ import numpy as np
 import vocaltractlab_cython as vtl
 from jaxtyping import Float
 
-# Pharynx scale, mouth scale, f0 in Hz, speaking rate.
+BUILD_FIELDS = ("pharynx_scale", "mouth_scale", "f0_hz", "rate")
 BUILDS = {
     "f": [(.82, .9, 205, 1), (.78, .86, 230, 1.1), (.88, .92, 180, .9), (.84, .85, 215, .95)],
     "m": [(1, 1, 105, 1), (1.08, 1.05, 92, .9), (.96, 1.02, 128, 1.1), (1.02, .95, 116, 1.05)],
@@ -52,7 +52,7 @@ def draw_speaker(index: int, seed: int) -> Speaker:
     return Speaker(
         f"{sex}{number + 1}",
         own_seed,
-        *build.tolist(),
+        **dict(zip(BUILD_FIELDS, build.tolist(), strict=True)),
         jaw_gain=rng.uniform(0.8, 1.15),
         chink_offset=rng.uniform(-0.02, 0.02),
         vowel_time_constant_s=rng.uniform(0.011, 0.015),

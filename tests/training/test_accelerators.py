@@ -1,0 +1,116 @@
+"""Lowering needs no device. It checks shapes and layouts, though not registers or results."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from aai_jax.config import Config, Network
+from aai_jax.kernels import backend
+from aai_jax.kernels.lanes import Compute
+from aai_jax.models.dp_vae import DualPath, acoustic_vae
+from aai_jax.training.capacity import Capacity
+from aai_jax.training.slots import Slots
+from tests.support.corpora import make_utterances, prepared_from
+from tests.support.jobs import make_job
+
+# The paper's widths, which decide the kernels, in fewer blocks.
+NETWORK = Network(blocks=1, style_blocks=1, content_inversion_blocks=1)
+
+
+class Lowering:
+    """Stands in for a program, and keeps its text for a platform."""
+
+    def __init__(self, program, platform):
+        self.program, self.platform = program, platform
+
+    def __call__(self, *arguments):
+        traced = self.program.trace(*arguments)
+        self.text = traced.lower(lowering_platforms=(self.platform,)).as_text()
+        return jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), traced.out_info)
+
+
+@pytest.mark.parametrize(
+    ("route", "platform", "stage"),
+    [
+        ("hopper", "cuda", acoustic_vae(NETWORK)),
+        ("hopper", "cuda", DualPath("DP-VAE", NETWORK)),
+        ("cuda", "cuda", DualPath("DP-VAE", NETWORK)),
+        ("tpu", "tpu", DualPath("DP-VAE", NETWORK)),
+    ],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_the_engines_programs_lower(tmp_path, route, platform, stage):
+    prepared = prepared_from(tmp_path, make_utterances())
+    job = make_job(
+        prepared, stage, config=Config(network=NETWORK), compute=Compute("bfloat16", route)
+    )
+    slots = Slots(job, Capacity(1, 3, cached=bool(stage.starts_from)))
+    lowered = {name: Lowering(program, platform) for name, program in vars(slots.programs).items()}
+    slots.programs = type(slots.programs)(**lowered)
+    with jax.default_matmul_precision("default"):
+        slots.seat(job.members)
+        slots.train({})
+        slots.validate({0: job.planners[job.members[0]].validation})
+    for name in ["train", "validate"] + ["encode"] * bool(stage.starts_from):
+        assert ("mosaic_gpu" in lowered[name].text) == (route == "hopper")
+        assert ("stablehlo.convolution" in lowered[name].text) == (route == "cuda")
+        assert "all_reduce" not in lowered[name].text
+
+
+def test_the_trial_of_the_kernels_tells_rounding_from_a_fault(monkeypatch):
+    products, cudnn = Compute("bfloat16", "tpu"), Compute("bfloat16", "cuda")
+    assert backend.disagreement(products, cudnn) < backend.KERNEL_TOLERANCE
+    right = backend.convolve
+    monkeypatch.setattr(
+        backend,
+        "convolve",
+        lambda x, k, route: right(x, k[::-1] if route == products else k, route),
+    )
+    assert backend.disagreement(products, cudnn) > 5 * backend.KERNEL_TOLERANCE
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="needs JAX 0.12's GPU interpreter")
+def test_the_kernels_match_xla_when_interpreted_on_the_cpu(monkeypatch):
+    import jax.experimental.pallas.mosaic_gpu as plgpu
+    from jax._src.pallas.mosaic_gpu.interpret.params import InterpretGPUParams
+
+    interpreted = functools.partial(plgpu.kernel, interpret=InterpretGPUParams())
+    monkeypatch.setattr(plgpu, "kernel", interpreted)
+    monkeypatch.setattr("aai_jax.kernels.hopper_convolution.MULTIPROCESSORS", 4)
+    jax.clear_caches()
+    error = backend.disagreement(Compute("bfloat16", "hopper"), Compute("bfloat16", "cuda"), 2)
+    jax.clear_caches()
+    assert error < backend.KERNEL_TOLERANCE
+
+
+@pytest.mark.skipif(
+    not str(getattr(jax.devices()[0], "compute_capability", "")).startswith("9."),
+    reason="needs a Hopper GPU",
+)
+def test_the_kernels_match_xla_in_values_and_gradients():
+    routes = Compute("bfloat16", "hopper"), Compute("bfloat16", "cuda")
+    with jax.default_matmul_precision("default"):
+        assert backend.disagreement(*routes) < backend.KERNEL_TOLERANCE
+
+
+@pytest.mark.parametrize(
+    ("platform", "capability", "trial", "options", "wanted"),
+    [
+        ("gpu", "9.0", True, {}, ("bfloat16", "hopper")),
+        ("gpu", "9.0", False, {}, ("bfloat16", "cuda")),
+        ("gpu", "9.0", True, {"kernels": False}, ("bfloat16", "cuda")),
+        ("gpu", "9.0", True, {"precision": "float32"}, ("float32", "cuda")),
+        ("gpu", "8.0", True, {}, ("bfloat16", "cuda")),
+        ("gpu", "10.0", True, {}, ("bfloat16", "cuda")),
+        ("gpu", "7.5", True, {}, ("float32", "cuda")),
+        ("tpu", "", True, {}, ("bfloat16", "tpu")),
+        ("cpu", "", True, {}, ("float32", "cpu")),
+    ],
+)
+def test_the_device_chooses_the_route(monkeypatch, platform, capability, trial, options, wanted):
+    device = type("Device", (), {"platform": platform, "compute_capability": capability})
+    monkeypatch.setattr(jax, "devices", lambda: [device])
+    monkeypatch.setattr(backend, "_hopper_kernels_work", lambda: trial)
+    assert backend.choose_compute(**options) == Compute(*wanted)

@@ -1,0 +1,199 @@
+"""Times the product's own training path, on made-up arrays."""
+
+import contextlib
+import dataclasses
+import io
+import itertools
+import tempfile
+import time
+from collections.abc import Generator
+from pathlib import Path
+
+import jax
+import numpy as np
+from rich.console import Console
+
+from aai_jax.experiments.hardware import describe_devices, start_jax
+from aai_jax.features.prepared import Prepared
+from aai_jax.features.targets import find_origins, fold_statistics
+from aai_jax.kernels.backend import choose_compute
+from aai_jax.models.stage import Stage
+from aai_jax.models.systems import registered_systems
+from aai_jax.protocol.channels import CHANNELS
+from aai_jax.protocol.splits import make_folds
+from aai_jax.report.display import Display
+from aai_jax.report.monitor import Clock, Monitor
+from aai_jax.training import engine
+from aai_jax.training.capacity import choose_capacity, fit_capacity
+from aai_jax.training.checkpoints import Checkpoints
+from aai_jax.training.job import Job
+from aai_jax.training.member import Member
+from aai_jax.training.packing import Column
+from aai_jax.training.slots import LONGEST_CHUNK, Slots
+from tools.benchmarks.cases import COEFFICIENTS, HPRC_UTTERANCES, SPEAKERS, Case, Row
+from tools.benchmarks.workers import median_seconds, peak_host_bytes
+
+MARGIN = 20
+EPOCH_WINDOW_SECONDS = 62  # Long enough to hold a checkpoint.
+SMALL_GPU_BYTES = int(24e9 * 0.75)  # What JAX takes of a 24 GB card.
+
+
+def made_up_corpus(case: Case, utterances: int) -> Prepared:
+    lengths, columns = case.lengths(utterances), COEFFICIENTS + len(CHANNELS)
+    ends, numbers = np.cumsum(lengths + 2 * MARGIN), np.arange(utterances)
+    return Prepared(
+        frames=np.random.default_rng(0).standard_normal((ends[-1], columns), np.float32),
+        rows=np.c_[ends - lengths - 2 * MARGIN, ends - lengths - MARGIN, ends - MARGIN, ends],
+        moments=np.tile([[0.0], [1.0]], (utterances, 1, columns)),
+        speakers=(numbers % SPEAKERS).astype(str),
+        names=numbers.astype(str),
+        sentences=(numbers // SPEAKERS % 720).astype(str),
+        channels=CHANNELS,
+        left_out=(),
+        simulated=True,
+        fingerprint="",
+    )
+
+
+def make_job(case: Case, prepared: Prepared) -> Job:
+    """The case's members, with earlier stages left as they start."""
+    config, origins = case.config, find_origins(prepared, case.config.data)
+    compute = choose_compute(config.engine.precision, config.engine.kernels)
+    folds = make_folds(prepared.speakers, prepared.sentences, config.data.validation_share)[1:]
+    inherited = {"statistics": fold_statistics(prepared, origins, folds[0].training)}
+
+    def job_of(stage: Stage, count: int) -> Job:
+        members = [
+            Member(fold, seed, stage.settings(config), stage.loss_weights(config), dict(inherited))
+            for seed, fold in zip(range(count), itertools.cycle(folds))
+        ]
+        return Job(stage, members, prepared, origins.target, compute=compute, jitter=MARGIN)
+
+    stages = registered_systems(config.network)["DP-VAE"].stages
+    *earlier_ones, stage = next(stage for stage in stages if stage.name == case.stage).ancestry()
+    for earlier in earlier_ones:
+        job = job_of(earlier, 1)
+        job.start(job.members[0])
+        inherited |= job.members[0].best or {}
+    return job_of(stage, case.members)
+
+
+def _peak_bytes() -> int:
+    return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use") or peak_host_bytes()
+
+
+def step(case: Case, *, gpu: bool) -> Generator[Row | None, None, None]:
+    """Seconds that one member takes for as many real frames as the peer's batch holds."""
+    start_jax(cpu=not gpu)
+    jax.config.update("jax_enable_compilation_cache", False)
+    steps = (
+        LONGEST_CHUNK // 2 if gpu else int(np.clip(2000 / case.config.network.width**2 * 8, 1, 16))
+    )
+    job = make_job(case, made_up_corpus(case, round(case.batch_size * (steps + 1.5) / 0.75) + 40))
+    slots = Slots(job, choose_capacity(case.members, job.needs(cache=True), 0))
+    slots.seat(job.members[: slots.capacity.slots])
+    tables = {
+        slot: slots.addressed(slot, member, job.planners[member].epoch(0)[:steps])
+        for slot, member in slots.members.items()
+    }
+    started = time.perf_counter()
+    slots.programs.train.lower(*slots.train_arguments(tables)).compile()
+    compile_seconds = time.perf_counter() - started
+    yield None
+    slots.train(tables)
+    frames = sum(int(own[..., Column.LENGTH].sum()) for own in tables.values())
+    yield {
+        "seconds": median_seconds(lambda: slots.train(tables))
+        * case.batch_size
+        * case.mean_length
+        / frames,
+        "compile_seconds": compile_seconds,
+        "peak_bytes": _peak_bytes(),
+        "hardware": describe_devices(),
+        "route": job.step.compute.backend,
+    }
+
+
+class _EnoughError(Exception):
+    pass
+
+
+def _train_until_enough(job: Job, case: Case, monitor_type: type[Monitor]) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder, display = Path(name), Display(Console(file=io.StringIO()))
+        monitor = monitor_type(display, folder, Clock(1, 1), simulated=True)
+        monitor.begin_stage(case.stage, dict.fromkeys(job.members, 1.0))
+        with (
+            display.logging_to(folder / "log"),
+            contextlib.closing(monitor),
+            contextlib.suppress(_EnoughError),
+        ):
+            engine.train(job, case.config.engine, Checkpoints(folder / "checkpoints"), monitor)
+
+
+def epoch(case: Case, *, gpu: bool) -> Generator[Row | None, None, None]:
+    """Whole epochs of one member after the first, beside the time spent inside the steps."""
+    start_jax(cpu=not gpu)
+    job = make_job(case, made_up_corpus(case, HPRC_UTTERANCES))
+    yield None
+    in_steps, marks, train = [0.0], [], Slots.train
+
+    def timed(slots: Slots, tables: dict) -> dict:
+        started = time.perf_counter()
+        sums = train(slots, tables)
+        in_steps[0] += time.perf_counter() - started
+        return sums
+
+    class Timing(Monitor):
+        def epoch_ended(self, member: Member) -> None:
+            super().epoch_ended(member)
+            if member is job.members[0]:
+                marks.append((time.perf_counter(), in_steps[0]))
+                if marks[-1][0] - marks[0][0] > EPOCH_WINDOW_SECONDS:
+                    raise _EnoughError
+
+    Slots.train = timed  # type: ignore[assignment, method-assign]
+    for member in job.members:  # Made-up data cannot be learnt, so it would stop early.
+        member.settings = member.settings.model_copy(update={"epochs": 999, "patience_epochs": 999})
+    _train_until_enough(job, case, Timing)
+    seconds, steps_seconds = np.subtract(marks[-1], marks[0]) / (len(marks) - 1)
+    yield {
+        "seconds": seconds,
+        "peer": "its steps alone",
+        "peer_seconds": steps_seconds,
+        "peak_bytes": _peak_bytes(),
+        "hardware": describe_devices(),
+    }
+
+
+def start_up(case: Case, launched: float, *, gpu: bool) -> Generator[Row | None, None, None]:
+    """From `launched` to the end of the first step, less the time to make the corpus up."""
+    start_jax(cpu=not gpu)
+    started = time.time()
+    prepared = made_up_corpus(case, HPRC_UTTERANCES)
+    launched += time.time() - started
+    ended = []
+
+    class Timing(Monitor):
+        def advanced(self, epochs: dict[Member, float]) -> None:
+            ended.append(time.time())
+            raise _EnoughError
+
+    _train_until_enough(make_job(case, prepared), case, Timing)
+    yield None
+    yield {"seconds": ended[0] - launched, "hardware": describe_devices()}
+
+
+def small_gpu_plan(case: Case) -> Generator[Row | None, None, None]:
+    """What the engine would do on a 24 GB card, from its own estimate. It needs no such card."""
+    start_jax(cpu=True)
+    job = make_job(case, made_up_corpus(case, HPRC_UTTERANCES))
+    compute = dataclasses.replace(job.step.compute, dtype="bfloat16", backend="cuda")
+    job.step = dataclasses.replace(job.step, compute=compute)
+    needs = job.needs(cache=True)
+    plan = fit_capacity(case.members, needs, devices=1, memory=SMALL_GPU_BYTES, cores=None)
+    yield None
+    yield {
+        "peak_bytes": needs.corpus + plan.slots * (needs.slot + plan.cached * needs.cache),
+        "hardware": f"estimated, not measured: {plan.slots} at once",
+    }
