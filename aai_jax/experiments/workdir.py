@@ -42,7 +42,10 @@ class Workdir:
                 raise InputError(f"{self.folder} holds files that are not from a run. {CURE}")
             return config
         record = files.read_json(self.folder / RECORD, FORMAT_VERSION)
-        stored = Config.model_validate(record["config"])
+        try:
+            stored = Config.model_validate(record["config"])
+        except (KeyError, ValueError) as error:
+            raise InputError(f"{self.folder / RECORD} holds no valid config. {CURE}") from error
         before, now = (flatten(c.model_dump()) for c in (stored, config))
         changed = (name for name in now if name not in MAY_CHANGE and before[name] != now[name])
         if name := next(changed, None):

@@ -3,6 +3,9 @@
 Activations are `[member, row, 128]` in bfloat16, with row = frame * 8 + lane. One frame is then
 8 rows, the step at which `wgmma` can slice shared memory, so all taps read one copy of the input.
 The first and last 64 rows must be empty, and hold garbage in the output.
+
+No grid axis may share a name with an axis of the engine's mesh: Mosaic would take the device's
+index for it.
 """
 
 from typing import Any
@@ -39,7 +42,7 @@ def convolve(x: Rows, kernel: BFloat16[Array, "member 5 128 128"]) -> Rows:
 
     def body(x_ref: Any, kernel_ref: Any, y_ref: Any, *scratch: Any) -> None:
         weights, windows, weights_ready, window_ready = scratch
-        member, block, group = map(lax.axis_index, ("member", "block", "group"))
+        member, block, group = map(lax.axis_index, ("stacked", "block", "group"))
         first, window = group * blocks + block, windows.at[group]
         count = lax.div(rows // step - first + stride - 1, stride)
 
@@ -78,7 +81,7 @@ def convolve(x: Rows, kernel: BFloat16[Array, "member 5 128 128"]) -> Rows:
         body,
         out_type=jax.ShapeDtypeStruct(x.shape, x.dtype),
         grid=(members, blocks),
-        grid_names=("member", "block"),
+        grid_names=("stacked", "block"),
         num_threads=2,
         thread_name="group",
         scratch_types=[
@@ -100,7 +103,7 @@ def kernel_gradient(x: Rows, dy: Rows) -> Float32[Array, "member 5 128 128"]:
 
     def body(x_ref: Any, dy_ref: Any, gradient_ref: Any, *scratch: Any) -> None:
         x_stages, dy_stages, full, empty = scratch
-        member, share, half, tap = map(lax.axis_index, ("member", "share", "half", "tap"))
+        member, share, half, tap = map(lax.axis_index, ("stacked", "share", "half", "tap"))
         count = lax.div(pieces - share + shares - 1, shares)
         channels = pl.ds(half * half_width, half_width)
 
@@ -141,7 +144,7 @@ def kernel_gradient(x: Rows, dy: Rows) -> Float32[Array, "member 5 128 128"]:
         body,
         out_type=jax.ShapeDtypeStruct((members, shares, TAPS, WIDTH, WIDTH), jnp.float32),
         grid=(members, shares, 2),
-        grid_names=("member", "share", "half"),
+        grid_names=("stacked", "share", "half"),
         num_threads=TAPS,
         thread_name="tap",
         scratch_types=[

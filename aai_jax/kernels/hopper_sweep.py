@@ -56,7 +56,7 @@ def sweep(
 
     def body(*all_refs: Any) -> None:
         refs, outputs = dict(zip(operands, all_refs, strict=False)), all_refs[len(operands) :]
-        member, tile = jax.lax.axis_index("member"), jax.lax.axis_index("tile")
+        member, tile = jax.lax.axis_index("stacked"), jax.lax.axis_index("tile")
         position = plgpu.broadcasted_iota(jnp.uint32, (ROW,), 0, layout=LAYOUT)
         channel = position & (WIDTH - 1)
         constants = {
@@ -85,7 +85,7 @@ def sweep(
         body,
         out_type=[frames] * writes + [tile_sums] * sums,
         grid=(members, tiles),
-        grid_names=("member", "tile"),
+        grid_names=("stacked", "tile"),
         compiler_params=COMPILER_PARAMS,
     )(*map(_flatten, operands.values()))
     return [result.reshape(*result.shape[:-1], LANES, WIDTH) for result in results]

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -90,3 +91,16 @@ def choose_capacity(members: int, needs: Needs, slots: int) -> Capacity:
     return fit_capacity(
         members, needs, devices=len(devices), memory=memory, cores=cores, slots=slots
     )
+
+
+@contextlib.contextmanager
+def explaining_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise InputError(
+            "The device ran out of memory. Stop other programs on it, or train fewer members at "
+            "once, as with --config.engine.slots=2."
+        ) from error

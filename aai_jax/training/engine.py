@@ -11,7 +11,7 @@ import numpy as np
 from aai_jax.config import Engine
 from aai_jax.kernels.lanes import TILE
 from aai_jax.models.losses import Term
-from aai_jax.training.capacity import choose_capacity
+from aai_jax.training.capacity import choose_capacity, explaining_lack_of_memory
 from aai_jax.training.checkpoints import Checkpoints
 from aai_jax.training.job import Job
 from aai_jax.training.member import Member
@@ -51,21 +51,21 @@ class _Run:
         self.planning = ThreadPoolExecutor(1)
         self.epochs: dict[int, Tables] = {}
         self.next_epochs: dict[int, Future[Tables]] = {}
-        self.chunk = 1
+        self.chunk_steps = 1
 
     def unfinished(self) -> list[Member]:
         return [*self.slots.members.values(), *self.queue]
 
-    def _plan(self, slot: int, number: int) -> Future[Tables]:
-        """Plans in the background, while the device works."""
-        slots, member = self.slots, self.slots.members[slot]
-        planner = self.job.planners[member]
-        return self.planning.submit(lambda: slots.addressed(slot, member, planner.epoch(number)))
+    def _plan(self, slot: int, member: Member, epoch: int) -> Tables:
+        return self.slots.addressed(slot, member, self.job.planners[member].epoch(epoch))
 
-    def _begin_epoch(self, slot: int) -> None:
-        number = self.slots.members[slot].progress.epochs
-        self.epochs[slot] = (self.next_epochs.get(slot) or self._plan(slot, number)).result()
-        self.next_epochs[slot] = self._plan(slot, number + 1)
+    def _plan_ahead(self) -> None:
+        """Called just before a launch, so that planning holds the interpreter while the device
+        works and not while it waits."""
+        for slot, member in self.slots.members.items():
+            if slot not in self.next_epochs:
+                epoch = member.progress.epochs + 1
+                self.next_epochs[slot] = self.planning.submit(self._plan, slot, member, epoch)
 
     def refill(self) -> None:
         free = self.slots.capacity.slots - len(self.slots.members)
@@ -75,7 +75,7 @@ class _Run:
         for slot, member in self.slots.members.items():
             if member in newcomers:
                 self.next_epochs.pop(slot, None)
-                self._begin_epoch(slot)
+                self.epochs[slot] = self._plan(slot, member, member.progress.epochs)
 
     def shrink_if_it_pays(self) -> None:
         capacity, members = self.slots.capacity, self.unfinished()
@@ -110,10 +110,12 @@ class _Run:
         ahead = {
             slot: self.epochs[slot][member.progress.batch :] for slot, member in seated.items()
         }
-        count, started = min(self.chunk, *map(len, ahead.values())), time.monotonic()
-        sums = self.slots.train({slot: tables[:count] for slot, tables in ahead.items()})
+        count, started = min(self.chunk_steps, *map(len, ahead.values())), time.monotonic()
+        chunk = self.slots.chunk({slot: tables[:count] for slot, tables in ahead.items()})
+        self._plan_ahead()
+        sums = self.slots.train(chunk)
         steps_in_time = CHUNK_SECONDS * count / max(time.monotonic() - started, 1e-6)
-        self.chunk = int(np.clip(steps_in_time, 1, LONGEST_CHUNK))
+        self.chunk_steps = int(np.clip(steps_in_time, 1, LONGEST_CHUNK))
         for slot, member in seated.items():
             for step in range(count):
                 member.progress.add_step(
@@ -150,7 +152,7 @@ class _Run:
             if member.progress.stopped != "diverged":
                 self.listener.epoch_ended(member)
             if not member.progress.stopped:
-                self._begin_epoch(slot)
+                self.epochs[slot] = self.next_epochs.pop(slot).result()
         if improved:
             self.slots.keep_best(improved)
 
@@ -176,7 +178,7 @@ def _steps_ahead(member: Member) -> float:
 
 def train(job: Job, settings: Engine, checkpoints: Checkpoints, listener: Listener) -> None:
     """Trains the job's members that have not stopped, from their checkpoints if there are any."""
-    with contextlib.closing(checkpoints):
+    with contextlib.closing(checkpoints), explaining_lack_of_memory():
         checkpoints.restore([member for member in job.members if not member.progress.stopped])
         run = _Run(job, settings, listener)
         with run.planning:

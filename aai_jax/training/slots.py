@@ -95,19 +95,20 @@ class Slots:
         first = slot % self.capacity.slots_each * self.job.cached_batches
         return self.job.planners[member].with_cache_columns(tables, self.job.step.grid, first)
 
-    def train_arguments(self, tables: Mapping[int, Tables]) -> tuple[Any, ...]:
-        chunk = self._blank_tables(self.capacity.slots, LONGEST_CHUNK)
+    def chunk(self, tables: Mapping[int, Tables]) -> tuple[Any, ...]:
+        """The arguments for equally many steps in every seated slot. They serve one call."""
+        steps = self._blank_tables(self.capacity.slots, LONGEST_CHUNK)
         counts = np.zeros(self.capacity.devices, np.int32)
         for slot, own in tables.items():
-            chunk[slot, : len(own)], counts[slot // self.capacity.slots_each] = own, len(own)
+            steps[slot, : len(own)], counts[slot // self.capacity.slots_each] = own, len(own)
         knobs = _stack([self.job.knobs(member) for member in self._padded_members()])
-        return self._corpus, self._state, self._cache, self._frozen, knobs, chunk, counts
+        return self._corpus, self._state, self._cache, self._frozen, knobs, steps, counts
 
     def train(
-        self, tables: Mapping[int, Tables]
+        self, chunk: tuple[Any, ...]
     ) -> dict[str, tuple[Float[np.ndarray, "slot step"], Float[np.ndarray, "slot step"]]]:
-        """Runs equally many steps in every seated slot. Gives each term's totals and counts."""
-        self._state, sums = self.programs.train(*self.train_arguments(tables))
+        """Gives each term's totals and counts."""
+        self._state, sums = self.programs.train(*chunk)
         return jax.device_get(sums)
 
     def validate(self, tables: Mapping[int, Tables]) -> dict[int, dict[str, Term]]:

@@ -3,6 +3,7 @@
 import functools
 
 import jax
+import jax.experimental.pallas.mosaic_gpu as plgpu
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ from aai_jax.kernels import backend
 from aai_jax.kernels.lanes import Compute
 from aai_jax.models.dp_vae import DualPath, acoustic_vae
 from aai_jax.training.capacity import Capacity
+from aai_jax.training.programs import MEMBERS
 from aai_jax.training.slots import Slots
 from tests.support.corpora import make_utterances, prepared_from
 from tests.support.jobs import make_job
@@ -41,7 +43,12 @@ class Lowering:
     ],
     ids=lambda value: getattr(value, "name", value),
 )
-def test_the_engines_programs_lower(tmp_path, route, platform, stage):
+def test_the_engines_programs_lower(tmp_path, monkeypatch, route, platform, stage):
+    def kernel(*arguments, real=plgpu.kernel, **options):
+        assert MEMBERS not in (*options["grid_names"], options.get("thread_name"))
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(plgpu, "kernel", kernel)
     prepared = prepared_from(tmp_path, make_utterances())
     job = make_job(
         prepared, stage, config=Config(network=NETWORK), compute=Compute("bfloat16", route)
@@ -51,7 +58,7 @@ def test_the_engines_programs_lower(tmp_path, route, platform, stage):
     slots.programs = type(slots.programs)(**lowered)
     with jax.default_matmul_precision("default"):
         slots.seat(job.members)
-        slots.train({})
+        slots.train(slots.chunk({}))
         slots.validate({0: job.planners[job.members[0]].validation})
     for name in ["train", "validate"] + ["encode"] * bool(stage.starts_from):
         assert ("mosaic_gpu" in lowered[name].text) == (route == "hopper")
@@ -73,7 +80,6 @@ def test_the_trial_of_the_kernels_tells_rounding_from_a_fault(monkeypatch):
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="needs JAX 0.12's GPU interpreter")
 def test_the_kernels_match_xla_when_interpreted_on_the_cpu(monkeypatch):
-    import jax.experimental.pallas.mosaic_gpu as plgpu
     from jax._src.pallas.mosaic_gpu.interpret.params import InterpretGPUParams
 
     interpreted = functools.partial(plgpu.kernel, interpret=InterpretGPUParams())

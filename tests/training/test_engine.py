@@ -38,7 +38,7 @@ def states_after(job, capacity, step_counts):
         for slot, m in slots.members.items()
     }
     for first, last in zip((0, *step_counts), step_counts, strict=False):
-        slots.train({slot: tables[first:last] for slot, tables in plans.items()})
+        slots.train(slots.chunk({slot: tables[first:last] for slot, tables in plans.items()}))
         slots.download()
         yield [member.state for member in job.members]
 
@@ -94,8 +94,8 @@ def test_frozen_weights_stay_bit_identical(prepared, tune_decoder):
     before = jax.tree.map(np.copy, (member := job.members[0]).inherited)
     slots = Slots(job, Capacity(1, 1, False))
     slots.seat([member])
-    slots.train({0: job.planners[member].epoch(0)})
-    _, state, _, frozen, *_ = slots.train_arguments({})
+    slots.train(slots.chunk({0: job.planners[member].epoch(0)}))
+    _, state, _, frozen, *_ = slots.chunk({})
     after = jax.tree.map(lambda stack: stack[0], frozen | state.trained)
     changed = {part for part in before if not identical(before[part], after[part])}
     assert changed == ({"articulatory_decoder"} if tune_decoder else set())

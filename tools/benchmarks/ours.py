@@ -97,13 +97,13 @@ def step(case: Case, *, gpu: bool) -> Generator[Row | None, None, None]:
         for slot, member in slots.members.items()
     }
     started = time.perf_counter()
-    slots.programs.train.lower(*slots.train_arguments(tables)).compile()
+    slots.programs.train.lower(*slots.chunk(tables)).compile()
     compile_seconds = time.perf_counter() - started
     yield None
-    slots.train(tables)
+    slots.train(slots.chunk(tables))
     frames = sum(int(own[..., Column.LENGTH].sum()) for own in tables.values())
     yield {
-        "seconds": median_seconds(lambda: slots.train(tables))
+        "seconds": median_seconds(lambda: slots.train(slots.chunk(tables)))
         * case.batch_size
         * case.mean_length
         / frames,
@@ -138,9 +138,9 @@ def epoch(case: Case, *, gpu: bool) -> Generator[Row | None, None, None]:
     yield None
     in_steps, marks, train = [0.0], [], Slots.train
 
-    def timed(slots: Slots, tables: dict) -> dict:
+    def timed(slots: Slots, chunk: tuple) -> dict:
         started = time.perf_counter()
-        sums = train(slots, tables)
+        sums = train(slots, chunk)
         in_steps[0] += time.perf_counter() - started
         return sums
 
