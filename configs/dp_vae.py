@@ -19,6 +19,6 @@ def get_demo_config() -> Config:
             style_blocks=2,
             content_inversion_blocks=2,
         ),
-        vae=VaeTraining(learning_rate=2e-3, epochs=5, batch_size=8, dropout=0.05),
-        dual_path=DualPathTraining(learning_rate=2e-3, epochs=6, batch_size=8, dropout=0.05),
+        vae=VaeTraining(learning_rate=4e-3, epochs=5, batch_size=8, dropout=0.05),
+        dual_path=DualPathTraining(learning_rate=4e-3, epochs=6, batch_size=8, dropout=0.05),
     )
