@@ -48,7 +48,8 @@ class Display:
             Console(file=self._log, width=100, force_terminal=False).print(message)
 
     def say(self, message: RenderableType) -> None:
-        self._console.print(message, soft_wrap=isinstance(message, str))
+        one_line = isinstance(message, str) and not self._console.is_terminal
+        self._console.print(message, soft_wrap=one_line)
         self.log(message)
 
     def status(self, title: str, share: float, detail: str = "") -> None:
