@@ -20,7 +20,7 @@ lint: $(VENV)/installed-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 benchmark: $(VENV)/installed-$(ACCELERATOR) $(VENV)/installed-benchmark
 	@$(BIN)/python tools/benchmark.py $(ARGS)

@@ -61,15 +61,20 @@ def _validate(
     tables: Int[Array, "1 group batch place 8"],
     slot: Instruction,
 ) -> dict[str, Term]:
-    """One slot's scores, a group of batches at a time. A negative slot skips the work."""
+    """One slot's scores, a group of batches at a time. Empty groups are skipped."""
+    own, inherited = _slot((trained, frozen), slot[0])
+    # Under `jit` it is traced once, for its shapes and for the branch.
+    scores = jax.jit(
+        jax.vmap(functools.partial(step.validate, own, inherited, Shared(corpus, cache)))
+    )
 
-    @jax.jit  # Traced once, for its shapes and for the branch.
-    def run() -> dict[str, Term]:
-        own, inherited = _slot((trained, frozen), slot[0])
-        one_batch = functools.partial(step.validate, own, inherited, Shared(corpus, cache))
-        return _slot(jax.lax.map(jax.vmap(one_batch), tables[0]), jnp.newaxis)
+    def zeros(group: Array) -> dict[str, Term]:
+        return jax.tree.map(jnp.zeros_like, scores.eval_shape(group))
 
-    return jax.lax.cond(slot[0] < 0, lambda: jax.tree.map(jnp.zeros_like, run.eval_shape()), run)
+    def one_group(group: Array) -> dict[str, Term]:
+        return jax.lax.cond(group.any(), scores, zeros, group)
+
+    return _slot(jax.lax.map(one_group, tables[0]), jnp.newaxis)
 
 
 def _encode(
