@@ -10,8 +10,10 @@ import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
+from isal import isal_zlib
 from jaxtyping import Float
 
 from aai_jax.corpus.utterance import Corpus, LeftOut, Phone, Recording, Utterance
@@ -20,8 +22,23 @@ from aai_jax.protocol.channels import FRAME_RATE, SENSORS, sensor_and_axis
 
 EXAMPLE = "F01_B01_S01_R01_N.mat"
 NAME = re.compile(r"(?P<speaker>[^_]+)_(?P<sentence>B\d+_S\d+)", re.IGNORECASE)
+HEADER, COMPRESSED = 128, 15  # Bytes before the first variable, and the tag of a compressed one.
 AXES = ("x", "y", "z")
 KNOWN_CHANNELS = [f"{sensor}_{axis}" for sensor in (*SENSORS, "ML", "JAWL") for axis in AXES]
+
+
+def _inflated(content: bytes) -> bytes:
+    """The same MATLAB file without compression. scipy would take twice as long over that."""
+    order: Literal["big", "little"] = "big" if content[HEADER - 2 : HEADER] == b"MI" else "little"
+    parts, start = [content[:HEADER]], HEADER
+    while start < len(content):
+        kind, size = (int.from_bytes(content[at : at + 4], order) for at in (start, start + 4))
+        element = content[start : start + 8 + size]
+        if not size or len(element) < 8 + size:
+            raise ValueError("a variable is cut short")
+        parts.append(isal_zlib.decompress(element[8:]) if kind == COMPRESSED else element)
+        start += len(element)
+    return b"".join(parts)
 
 
 def _entries(path: Path) -> dict[str, np.void]:
@@ -31,7 +48,7 @@ def _entries(path: Path) -> dict[str, np.void]:
     if content.startswith(b"MATLAB 7.3"):
         raise InputError(f"{path} is a MATLAB 7.3 file. Save it again with save(..., '-v7').")
     try:
-        variables = scipy.io.loadmat(io.BytesIO(content), squeeze_me=True)
+        variables = scipy.io.loadmat(io.BytesIO(_inflated(content)), squeeze_me=True)
     except Exception as error:  # scipy raises many kinds, depending on where the file ends.
         raise InputError(
             f"{path} is truncated or damaged ({error}). Copy it again, or remove it."

@@ -14,7 +14,7 @@ from aai_jax.protocol.channels import FRAME_RATE
 SAMPLE_RATE = 16000
 HOP = SAMPLE_RATE // FRAME_RATE
 RANGE_DB = 80
-BLOCK_FRAMES = 256  # Spectra are far larger than their mel bands, so few are held at once.
+BLOCK_FRAMES = 32  # So few spectra stay in the processor's cache.
 PAPER = FrontEnd(f_max=8000)
 
 Audio = Float[np.ndarray, " sample"]
@@ -60,14 +60,18 @@ def _matrices(settings: FrontEnd) -> tuple[np.ndarray, ...]:
 
 def cepstra(audio: Audio, settings: FrontEnd) -> Float[np.ndarray, "frame coefficient"]:
     """MFCCs of 16 kHz audio. Frame `i` is centred on `i` hundredths of a second."""
+    import scipy.fft  # Faster than NumPy's, and not needed once a corpus is cached.
+
     window, bank, cosines = _matrices(settings)
     padded = np.pad(audio, ((len(window) + 1) // 2, len(window) // 2), mode="reflect")
     frames = sliding_window_view(padded, len(window))[::HOP]
     bands = np.empty((len(frames), settings.mel_bands), np.float32)
+    windowed = np.zeros((BLOCK_FRAMES, settings.fft_samples), np.float32)
     for start in range(0, len(frames), BLOCK_FRAMES):
-        block = slice(start, start + BLOCK_FRAMES)
-        spectrum = np.fft.rfft(frames[block] * window, settings.fft_samples)
-        bands[block] = (spectrum.real**2 + spectrum.imag**2) @ bank
+        block = frames[start : start + BLOCK_FRAMES]
+        np.multiply(block, window, out=windowed[: len(block), : len(window)])
+        squares = np.square(scipy.fft.rfft(windowed[: len(block)]).view(np.float32))
+        bands[start : start + len(block)] = (squares[:, 0::2] + squares[:, 1::2]) @ bank
     decibels = 10 * np.log10(np.maximum(bands, 1e-10))
     return np.maximum(decibels, decibels.max() - RANGE_DB) @ cosines
 
