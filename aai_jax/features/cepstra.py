@@ -14,7 +14,8 @@ from aai_jax.protocol.channels import FRAME_RATE
 SAMPLE_RATE = 16000
 HOP = SAMPLE_RATE // FRAME_RATE
 RANGE_DB = 80
-BLOCK_FRAMES = 32  # So few spectra stay in the processor's cache.
+PIECE_BANDS = 16
+BLOCK_FRAMES = 64  # So few spectra stay in the processor's cache.
 PAPER = FrontEnd(f_max=8000)
 
 Audio = Float[np.ndarray, " sample"]
@@ -49,20 +50,33 @@ def mel_bank(settings: FrontEnd) -> Float[np.ndarray, "bin band"]:
 
 
 @functools.cache
+def _bank_in_pieces(settings: FrontEnd) -> list[tuple[slice, slice, Float[np.ndarray, "_ _"]]]:
+    """The bank is mostly zeros, so each run of bands reads only its own bins. Every weight stands
+    twice, for a bin's real and imaginary part."""
+    bank, pieces = mel_bank(settings).repeat(2, axis=0).astype(np.float32), []
+    for first in range(0, settings.mel_bands, PIECE_BANDS):
+        bands = slice(first, first + PIECE_BANDS)
+        used = bank[:, bands].any(axis=1)
+        bins = slice(used.argmax(), len(used) - used[::-1].argmax())
+        pieces.append((bins, bands, bank[bins, bands].copy()))
+    return pieces
+
+
+@functools.cache
 def _matrices(settings: FrontEnd) -> tuple[np.ndarray, ...]:
-    """The periodic Hann window, the mel bank and the orthonormal DCT-II."""
+    """The periodic Hann window and the orthonormal DCT-II."""
     bands, orders = np.arange(settings.mel_bands), np.arange(settings.coefficients)
     cosines = np.cos(np.pi / len(bands) * np.outer(bands + 0.5, orders))
     cosines /= np.linalg.norm(cosines, axis=0)
     window = np.hanning(settings.window_samples + 1)[:-1]
-    return tuple(matrix.astype(np.float32) for matrix in (window, mel_bank(settings), cosines))
+    return tuple(matrix.astype(np.float32) for matrix in (window, cosines))
 
 
 def cepstra(audio: Audio, settings: FrontEnd) -> Float[np.ndarray, "frame coefficient"]:
     """MFCCs of 16 kHz audio. Frame `i` is centred on `i` hundredths of a second."""
     import scipy.fft  # Faster than NumPy's, and not needed once a corpus is cached.
 
-    window, bank, cosines = _matrices(settings)
+    (window, cosines), bank = _matrices(settings), _bank_in_pieces(settings)
     padded = np.pad(audio, ((len(window) + 1) // 2, len(window) // 2), mode="reflect")
     frames = sliding_window_view(padded, len(window))[::HOP]
     bands = np.empty((len(frames), settings.mel_bands), np.float32)
@@ -71,7 +85,8 @@ def cepstra(audio: Audio, settings: FrontEnd) -> Float[np.ndarray, "frame coeffi
         block = frames[start : start + BLOCK_FRAMES]
         np.multiply(block, window, out=windowed[: len(block), : len(window)])
         squares = np.square(scipy.fft.rfft(windowed[: len(block)]).view(np.float32))
-        bands[start : start + len(block)] = (squares[:, 0::2] + squares[:, 1::2]) @ bank
+        for bins, own, weights in bank:
+            np.matmul(squares[:, bins], weights, out=bands[start : start + len(block), own])
     decibels = 10 * np.log10(np.maximum(bands, 1e-10))
     return np.maximum(decibels, decibels.max() - RANGE_DB) @ cosines
 

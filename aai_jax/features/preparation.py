@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ import zipfile
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar
 
 import filelock
 import joblib
@@ -21,6 +23,8 @@ from aai_jax.errors import InputError, UnusableUtteranceError
 from aai_jax.features.examples import Example, make_example
 from aai_jax.features.prepared import Prepared, read_prepared, write_prepared
 
+Item = TypeVar("Item")
+
 CACHE_VERSION = 1  # Raise it whenever the same input would give other arrays.
 TASK_RECORDINGS = 100
 EXAMPLE_SETTINGS = {"trim", "edge_jitter_frames", "longest_gap_frames"}
@@ -30,9 +34,13 @@ def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+def _file_digests(paths: Sequence[Path]) -> list[str]:
+    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
+
+
+def _in_tasks(items: Sequence[Item]) -> list[Sequence[Item]]:
+    starts = range(0, len(items), TASK_RECORDINGS)
+    return [items[start : start + TASK_RECORDINGS] for start in starts]
 
 
 def _stamp(path: Path) -> str:
@@ -49,7 +57,8 @@ def _fingerprint(corpus: Corpus, cache: Path) -> str:
     stamps = {path: _stamp(path) for recording in corpus.recordings for path in recording.files}
     if stale := {stamp: path for path, stamp in stamps.items() if stamp not in known}:
         with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            known.update(zip(stale, pool.map(_file_digest, stale.values()), strict=True))
+            digests = pool.map(_file_digests, _in_tasks(list(stale.values())))
+            known.update(zip(stale, itertools.chain.from_iterable(digests), strict=True))
         files.write_json(ledger, CACHE_VERSION, {stamp: known[stamp] for stamp in stamps.values()})
     return _digest(
         [(r.speaker, r.name, [known[stamps[path]] for path in r.files]) for r in corpus.recordings]
@@ -71,8 +80,7 @@ def _make_examples(
 def _examples(
     corpus: Corpus, front_end: FrontEnd, data: Data, progress: Callable[[float], None]
 ) -> Generator[tuple[Recording, Example | LeftOut], None, None]:
-    starts = range(0, len(corpus), TASK_RECORDINGS)
-    tasks = [corpus.recordings[start : start + TASK_RECORDINGS] for start in starts]
+    tasks = _in_tasks(corpus.recordings)
     workers = joblib.Parallel(min(joblib.cpu_count(), len(tasks)), return_as="generator")
     results = workers(joblib.delayed(_make_examples)(task, front_end, data) for task in tasks)
     for done, (task, examples) in enumerate(zip(tasks, results, strict=True), 1):

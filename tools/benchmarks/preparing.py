@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 import scipy.io
 import soxr
+from joblib.externals.loky import get_reusable_executor
 
 from aai_jax import read_corpus
 from aai_jax.corpus.utterance import Utterance
@@ -84,6 +85,7 @@ def ours(folder: Path, cache: Path) -> Generator[Row | None, None, None]:
     )
     seconds = time.perf_counter() - started
     done.set()
+    get_reusable_executor(reuse=True).shutdown()  # Or this process would wait for idle workers.
     if prepared.left_out:
         raise RuntimeError(f"Not all the work was done: {prepared.left_out[0]}")
     yield {
