@@ -56,7 +56,7 @@ def _bank_in_pieces(settings: FrontEnd) -> list[tuple[slice, slice, Float[np.nda
     bank, pieces = mel_bank(settings).repeat(2, axis=0).astype(np.float32), []
     for first in range(0, settings.mel_bands, PIECE_BANDS):
         bands = slice(first, first + PIECE_BANDS)
-        used = bank[:, bands].any(axis=1)
+        used = np.count_nonzero(bank[:, bands], axis=1) > 0
         bins = slice(used.argmax(), len(used) - used[::-1].argmax())
         pieces.append((bins, bands, bank[bins, bands].copy()))
     return pieces
