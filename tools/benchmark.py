@@ -2,8 +2,6 @@
 
 import argparse
 import dataclasses
-import functools
-import importlib
 import json
 import os
 import sys
@@ -23,56 +21,32 @@ from aai_jax.config.loading import override
 from aai_jax.experiments.hardware import has_nvidia_gpu
 from tools.benchmarks import cases
 from tools.benchmarks.cases import Case, Row
+from tools.benchmarks.rows import as_peer, call, make_row, task
 from tools.benchmarks.workers import Measurement, measure
 
 GPU_GROUPS = ("steps", "drawn", "epoch", "start", "memory")
-GROUPS = (*GPU_GROUPS, "prepare", "tenfold", "precision")
-BLANK = dict.fromkeys(("name", "seconds", "peer", "peer_seconds", "ratio", "hardware"))
+FEATURE_GROUPS = ("fricatives", "checking", "inverting")  # Modules with a function `rows`.
+GROUPS = (*GPU_GROUPS, "prepare", "tenfold", "precision", *FEATURE_GROUPS)
 COLUMNS = ("seconds", "peer", "peer_seconds", "ratio", "compile_seconds", "peak_bytes")
-
-
-def _start(path: str, *arguments: Any, **options: Any) -> Any:
-    module, name = path.split(".")
-    return getattr(importlib.import_module(f"tools.benchmarks.{module}"), name)(
-        *arguments, **options
-    )
-
-
-def _task(path: str, *arguments: Any, **options: Any) -> Measurement:
-    """By name, so that a worker imports only its own side's libraries."""
-    return functools.partial(_start, path, *arguments, **options)
-
-
-def _row(name: str, *parts: Row | None) -> Row:
-    row: Row = BLANK | {"name": name} | ({"failed": True} if None in parts else {})
-    for part in parts:
-        row |= part or {}
-    if row["seconds"] and row["peer_seconds"]:
-        row["ratio"] = row["peer_seconds"] / row["seconds"]
-    return row
-
-
-def _as_peer(name: str, ours: Row | None) -> Row | None:
-    return ours and {"peer": name, "peer_seconds": ours["seconds"]}
 
 
 def _step_tasks(case: Case, gpu: bool) -> dict[str, Measurement]:
     tasks = {
-        "ours": _task("ours.step", case, gpu=gpu),
-        "compiled": _task("theirs.step", case, gpu=gpu, compiled=True),
+        "ours": task("ours.step", case, gpu=gpu),
+        "compiled": task("theirs.step", case, gpu=gpu, compiled=True),
     }
     if not gpu or (case.members > 1 and case.seconds is None):
-        tasks["eager"] = _task("theirs.step", case, gpu=gpu, compiled=False)
+        tasks["eager"] = task("theirs.step", case, gpu=gpu, compiled=False)
     if gpu and case.members > 1 and case.config.network.width == 128:
         plain = dataclasses.replace(case, config=override(case.config, {"engine.kernels": False}))
-        tasks["kernels off"] = _task("ours.step", plain, gpu=gpu)
+        tasks["kernels off"] = task("ours.step", plain, gpu=gpu)
     return tasks
 
 
 def _step_rows(work: Sequence[Case], gpu: bool) -> Iterator[Row]:
     checked = {(case.stage, case.config.network): case for case in work}.values()
-    tasks = {(case, "check"): _task("agreement.check", case, gpu=gpu) for case in checked}
-    tasks |= {(case, side): task for case in work for side, task in _step_tasks(case, gpu).items()}
+    tasks = {(case, "check"): task("agreement.check", case, gpu=gpu) for case in checked}
+    tasks |= {(case, side): own for case in work for side, own in _step_tasks(case, gpu).items()}
     measured = measure(list(tasks.values()), side_by_side=joblib.cpu_count() * gpu)
     results = dict(zip(tasks, measured, strict=True))
     for case in checked:
@@ -82,38 +56,42 @@ def _step_rows(work: Sequence[Case], gpu: bool) -> Iterator[Row]:
         ours = results[case, "ours"]
         for side in ("compiled", "eager"):
             if (case, side) in results:
-                yield _row(case.name, ours, {"peer": f"PyTorch, {side}"}, results[case, side])
+                yield make_row(case.name, ours, {"peer": f"PyTorch, {side}"}, results[case, side])
         if (case, "kernels off") in results:
             plain, compiled = results[case, "kernels off"], results[case, "compiled"]
-            yield _row(case.name, ours, _as_peer("our XLA path", plain))
-            yield _row(f"{case.name}, kernels off", plain, {"peer": "PyTorch, compiled"}, compiled)
+            yield make_row(case.name, ours, as_peer("our XLA path", plain))
+            yield make_row(
+                f"{case.name}, kernels off", plain, {"peer": "PyTorch, compiled"}, compiled
+            )
 
 
 def _engine_rows(groups: Sequence[str], gpu: bool) -> Iterator[Row]:
     paper = Case("paper size", "ac-VAE", cases.preset(demo=False), 8)
     if "start" in groups:  # First, so that it fills the compilation cache for the epochs.
         for state in ("cold", "cached"):
-            task = _task("ours.start_up", paper, time.time(), gpu=gpu)
-            yield _row(f"start to first step: paper size, {state}", *measure([task]))
+            timed = task("ours.start_up", paper, time.time(), gpu=gpu)
+            yield make_row(f"start to first step: paper size, {state}", *measure([timed]))
     if "epoch" in groups:
         case = paper if gpu else Case("demo size", "ac-VAE", cases.preset(demo=True), 2)
         name = f"epoch: 12,000 utterances, {case.title}, {case.members} members"
-        yield _row(name, *measure([_task("ours.epoch", case, gpu=gpu)]))
+        yield make_row(name, *measure([task("ours.epoch", case, gpu=gpu)]))
     for stage in ("ac-VAE", "DP-VAE") * ("memory" in groups):
-        task = _task("ours.small_gpu_plan", dataclasses.replace(paper, stage=stage))
-        yield _row(f"memory: {stage}, 12,000 utterances, 8 members, 24 GB GPU", *measure([task]))
+        timed = task("ours.small_gpu_plan", dataclasses.replace(paper, stage=stage))
+        yield make_row(
+            f"memory: {stage}, 12,000 utterances, 8 members, 24 GB GPU", *measure([timed])
+        )
 
 
 def _preparing_rows(groups: Sequence[str], corpus: Path, scratch: Path) -> Iterator[Row]:
-    _start("preparing.write_hprc_sized", corpus)
-    ours = _task("preparing.ours", corpus, scratch / "cache")
-    cold, cached, plain = measure([ours, ours, _task("preparing.plain_loop", corpus)])
-    yield _row("prepare: 7.9 h", cold, plain)
-    yield _row("prepare: 7.9 h, cached", cached, plain)
+    call("preparing.write_hprc_sized", corpus)
+    ours = task("preparing.ours", corpus, scratch / "cache")
+    cold, cached, plain = measure([ours, ours, task("preparing.plain_loop", corpus)])
+    yield make_row("prepare: 7.9 h", cold, plain)
+    yield make_row("prepare: 7.9 h, cached", cached, plain)
     if "tenfold" in groups:
-        _start("preparing.link_copies", corpus, scratch / "tenfold", 10)
-        [large] = measure([_task("preparing.ours", scratch / "tenfold", scratch / "cache")])
-        yield _row("prepare: 79 h", large, _as_peer("7.9 h", cold))
+        call("preparing.link_copies", corpus, scratch / "tenfold", 10)
+        [large] = measure([task("preparing.ours", scratch / "tenfold", scratch / "cache")])
+        yield make_row("prepare: 79 h", large, as_peer("7.9 h", cold))
 
 
 def _rows(flags: argparse.Namespace, gpu: bool, scratch: Path) -> Iterator[Row]:
@@ -128,8 +106,10 @@ def _rows(flags: argparse.Namespace, gpu: bool, scratch: Path) -> Iterator[Row]:
         yield from _preparing_rows(groups, flags.scratch / "benchmark-corpus", scratch)
     if "precision" in groups:
         for precision, seeds in [("float32", (0, 1, 2)), ("bfloat16", (0,))]:
-            task = _task("precision.train", precision, seeds, gpu=gpu)
-            yield _row(f"precision: DP-VAE on simulated speech, {precision}", *measure([task]))
+            timed = task("precision.train", precision, seeds, gpu=gpu)
+            yield make_row(f"precision: DP-VAE on simulated speech, {precision}", *measure([timed]))
+    for group in (group for group in FEATURE_GROUPS if group in groups):
+        yield from call(f"{group}.rows", scratch, flags.scratch / "benchmark-corpus")
 
 
 def _cell(column: str, value: Any) -> str:

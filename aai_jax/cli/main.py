@@ -1,12 +1,14 @@
 """The `aai` command. Heavy imports wait until the flags are read, so that help is instant."""
 
 import argparse
+import importlib
+import pkgutil
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from aai_jax import __version__
+from aai_jax.cli import commands
 from aai_jax.errors import InputError
 
 OVERRIDE = "--config."
@@ -21,23 +23,14 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser("aai", description="Acoustic-to-articulatory inversion.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"aai-jax {__version__}")
-    train = parser.add_subparsers(dest="command", required=True).add_parser(
-        "train",
-        help="train and score every fold, and store a model",
-        description="Trains and scores every fold, and stores a model. Run it again to resume.",
-        epilog="Any config field can be set too, as in --config.vae.epochs=100.",
-        allow_abbrev=False,
-    )
-    train.add_argument(
-        "--config", type=Path, default=Path("configs/dp_vae.py"), help="default: %(default)s"
-    )
-    train.add_argument(
-        "--data",
-        help="a folder of recordings, or 'bundled'; without it, a small preset trains on the "
-        "bundled simulated corpus",
-    )
-    train.add_argument("--workdir", type=Path, help="default: runs/CONFIG-DATA")
-    train.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    for module in pkgutil.iter_modules(commands.__path__):
+        command = importlib.import_module(f"{commands.__name__}.{module.name}")
+        own = subparsers.add_parser(
+            module.name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
+        )
+        own.set_defaults(run=command.run)
+        command.declare(own)
     return parser
 
 
@@ -57,10 +50,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         others, overrides = _split_overrides(sys.argv[1:] if arguments is None else arguments)
         flags = _parser().parse_args(others)
-
-        from aai_jax.cli.train import train
-
-        train(flags.config, overrides, flags.data, flags.workdir, cpu=flags.cpu)
+        if overrides and "config" not in flags:
+            raise InputError(
+                f"aai {flags.command} takes no config. See aai {flags.command} --help."
+            )
+        flags.overrides = overrides
+        return flags.run(flags) or 0
     except InputError as error:
         print("aai:", " ".join(str(error).split()), file=sys.stderr)
         return 2
@@ -70,4 +65,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("aai: Stopped. The same command resumes from the last checkpoint.", file=sys.stderr)
         return INTERRUPTED
-    return 0

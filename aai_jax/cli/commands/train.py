@@ -1,0 +1,46 @@
+"""Trains and scores every fold, and stores a model. Run it again to resume."""
+
+import argparse
+from pathlib import Path
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Any config field can be set too, as in --config.vae.epochs=100."
+    parser.add_argument(
+        "--config", type=Path, default=Path("configs/dp_vae.py"), help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--data",
+        help="a folder of recordings, or 'bundled'; without it, a small preset trains on the "
+        "bundled simulated corpus",
+    )
+    parser.add_argument("--workdir", type=Path, help="default: runs/CONFIG-DATA")
+    parser.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
+
+
+def run(flags: argparse.Namespace) -> None:
+    from aai_jax.config.loading import load_config, override
+    from aai_jax.corpus.folder import BUNDLED, read_corpus
+    from aai_jax.report.display import Display
+
+    config, demo = load_config(flags.config, demo=flags.data is None)
+    config = override(config, flags.overrides)
+    corpus = read_corpus(BUNDLED if flags.data is None else flags.data)
+
+    from aai_jax.experiments import hardware  # After the checks that need no JAX.
+
+    hardware.start_jax(cpu=flags.cpu)
+    notice = ""
+    if flags.data is None:
+        what = "a small preset, not the paper-sized model," if demo else "training"
+        notice = f"Without --data, this is {what} on the bundled simulated corpus."
+    display = Display()
+    display.say(f"Devices: {hardware.describe_devices()}. {notice}".strip())
+
+    from aai_jax.experiments.run import run
+
+    name = f"{flags.config.stem}-{'demo' if demo else corpus.folder.resolve().name}"
+    try:
+        run(config, corpus, (flags.workdir or Path("runs", name)).expanduser(), display, notice)
+    finally:
+        display.clear_status()
