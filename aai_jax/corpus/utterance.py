@@ -8,13 +8,17 @@ from typing import NamedTuple, overload
 import numpy as np
 from jaxtyping import Float
 
-SILENCE_LABELS = frozenset({"", "sp", "sil"})
+SILENCE_LABELS = frozenset({"", "sp", "sil", "pau", "breath", "#", "h#", "<p:>", "<sil>"})
 
 
 class Phone(NamedTuple):
     label: str
     start: float  # seconds
     end: float
+
+    @property
+    def is_speech(self) -> bool:
+        return self.label.strip().lower() not in SILENCE_LABELS
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,12 +27,14 @@ class Utterance:
 
     speaker: str
     name: str
-    sentence: str
+    sentence: str  # Empty where the prompt is not known.
     audio: Float[np.ndarray, " sample"]
     sample_rate: int
     channels: tuple[str, ...]
     ema: Float[np.ndarray, "frame channel"]
     phones: tuple[Phone, ...]
+    sentences: tuple[Phone, ...] = ()  # Of a recording that holds several, each with its text.
+    curated: bool = False  # One sentence with smooth EMA, so it is neither cut nor low-passed.
 
 
 class Recording(NamedTuple):
@@ -38,6 +44,8 @@ class Recording(NamedTuple):
     name: str
     files: tuple[Path, ...]
     read: Callable[[], Utterance]
+    session: str = ""  # Sensors are glued anew for each, so each has its own origin.
+    reading: str = ""  # Whatever decides the utterance, other than the content of the files.
 
 
 class LeftOut(NamedTuple):
