@@ -1,0 +1,106 @@
+"""MOCHA-TIMIT (Alan Wrench, Queen Margaret University College).
+
+Sentence 1 of speaker fsew0 is `fsew0_001.ema`, `.wav` and `.lab`. The EMA is an EST track at 500 Hz
+in hundredths of a millimetre, with x backward and y up. The audio is NIST SPHERE, or RIFF in some
+copies. Every speaker reads the same 460 sentences, so the number names the sentence.
+"""
+
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from aai_jax.corpus.est import read_track
+from aai_jax.corpus.resampling import at_frame_rate
+from aai_jax.corpus.utterance import Corpus, LeftOut, Phone, Recording, Utterance
+from aai_jax.errors import InputError, UnusableUtteranceError
+from aai_jax.protocol.channels import sensor_and_axis
+
+EXAMPLE = "fsew0_001.ema"
+NAME = re.compile(r"(?P<speaker>[fm][a-z]{3}\d)_(?P<sentence>\d{3})")
+SUFFIXES = (".ema", ".wav", ".lab")
+CORRUPT = frozenset({"msak0_118", "msak0_268"})
+MM_PER_UNIT = 0.01
+COILS = {"TR": "td", "TB": "tb", "TT": "tt", "UL": "ul", "LL": "ll", "JAW": "li", "V": "v"}
+KNOWN_CHANNELS = [f"{sensor}_{axis}" for sensor in COILS for axis in "xz"]
+# The order of the columns in copies that have lost their header.
+BANKS = ("ui", "li", "ul", "ll", "tt"), ("tb", "td", "v", "****", "bn")
+COLUMNS = tuple(f"{coil}_{axis}" for bank in BANKS for axis in "xy" for coil in bank)
+
+
+def read_sensors(
+    path: Path,
+) -> tuple[tuple[str, ...], Float[np.ndarray, " frame"], Float[np.ndarray, "frame coil 2"]]:
+    """The coils' names, the times, and x and y in mm, as recorded."""
+    names, times, values = read_track(path)
+    if not names and values.shape[1] != len(COLUMNS):
+        raise InputError(
+            f"{path} has no header and {values.shape[1]} channels, where MOCHA-TIMIT has "
+            f"{len(COLUMNS)}. Copy it again, or remove it."
+        )
+    column = {name.lower(): index for index, name in enumerate(names or COLUMNS)}
+    coils = [c for bank in BANKS for c in bank if c.isalpha() and {f"{c}_x", f"{c}_y"} <= {*column}]
+    pairs = np.array([[column[f"{coil}_{axis}"] for axis in "xy"] for coil in coils], int)
+    return tuple(coils), times, values[:, pairs.reshape(-1, 2)] * MM_PER_UNIT
+
+
+def _phones(path: Path) -> tuple[Phone, ...]:
+    try:
+        rows = filter(None, map(str.split, path.read_text("utf-8-sig").splitlines()))
+        return tuple(Phone(label, float(start), float(end)) for start, end, label in rows)
+    except ValueError as error:
+        raise InputError(
+            f"{path} has a row that is not start, end and phone ({error}). Correct or remove it."
+        ) from error
+
+
+def _read(
+    paths: dict[str, Path], speaker: str, sentence: str, channels: tuple[str, ...]
+) -> Utterance:
+    import soundfile  # Not needed once a corpus is cached.
+
+    coils, times, positions = read_sensors(paths[".ema"])
+    tracks = np.full((len(times), len(channels)), np.nan)
+    for column, (sensor, axis) in enumerate(map(sensor_and_axis, channels)):
+        if COILS[sensor] in coils:
+            backward, up = positions[:, coils.index(COILS[sensor])].T
+            tracks[:, column] = -backward if axis == "x" else up
+    try:
+        audio, rate = soundfile.read(paths[".wav"], dtype="float32")
+    except soundfile.LibsndfileError as error:
+        raise InputError(
+            f"{paths['.wav']} is not audio ({error.error_string}). Copy it again, or remove it."
+        ) from error
+    if audio.ndim != 1:
+        raise UnusableUtteranceError(f"its audio has {audio.shape[1]} channels")
+    phones = _phones(paths[".lab"]) if ".lab" in paths else ()
+    ema, name = at_frame_rate(times, tracks), f"{speaker}_{sentence}"
+    return Utterance(speaker, name, f"MOCHA {sentence}", audio, rate, channels, ema, phones)
+
+
+def open_corpus(folder: Path, files: Sequence[Path], channels: tuple[str, ...]) -> Corpus:
+    """The utterances among `files`, paired by name in whichever folders they lie."""
+    found: dict[str, dict[str, Path]] = {}
+    for path in files:
+        name, suffix = path.stem.lower(), path.suffix.lower()
+        if suffix in SUFFIXES and NAME.fullmatch(name):
+            first = found.setdefault(name, {}).setdefault(suffix, path)
+            if first != path:
+                raise InputError(
+                    f"{first} and {path} are the same recording in two places. Remove one of them."
+                )
+    recordings, left_out = [], []
+    for name, paths in sorted(found.items()):
+        speaker, sentence = name.split("_")
+        if name in CORRUPT:
+            left_out.append(LeftOut(name, "it is known to be corrupt in MOCHA-TIMIT"))
+        elif missing := [suffix for suffix in (".ema", ".wav") if suffix not in paths]:
+            left_out.append(LeftOut(name, f"it has no {' or '.join(missing)} file"))
+        else:
+            read = functools.partial(_read, paths, speaker, sentence, channels)
+            own = tuple(paths[suffix] for suffix in SUFFIXES if suffix in paths)
+            recordings.append(Recording(speaker, name, own, read))
+    return Corpus(folder, channels, recordings, left_out)
