@@ -14,9 +14,11 @@ import numpy as np
 from jaxtyping import Float
 
 from aai_jax.corpus.est import read_track
-from aai_jax.corpus.resampling import at_frame_rate
-from aai_jax.corpus.utterance import Corpus, LeftOut, Phone, Recording, Utterance
-from aai_jax.errors import InputError, UnusableUtteranceError
+from aai_jax.corpus.labels import read_labels
+from aai_jax.corpus.sound import read_sound
+from aai_jax.corpus.tracks import at_frame_rate
+from aai_jax.corpus.utterance import Corpus, LeftOut, Recording, Utterance
+from aai_jax.errors import InputError
 from aai_jax.protocol.channels import sensor_and_axis
 
 EXAMPLE = "fsew0_001.ema"
@@ -47,36 +49,17 @@ def read_sensors(
     return tuple(coils), times, values[:, pairs.reshape(-1, 2)] * MM_PER_UNIT
 
 
-def _phones(path: Path) -> tuple[Phone, ...]:
-    try:
-        rows = filter(None, map(str.split, path.read_text("utf-8-sig").splitlines()))
-        return tuple(Phone(label, float(start), float(end)) for start, end, label in rows)
-    except ValueError as error:
-        raise InputError(
-            f"{path} has a row that is not start, end and phone ({error}). Correct or remove it."
-        ) from error
-
-
 def _read(
     paths: dict[str, Path], speaker: str, sentence: str, channels: tuple[str, ...]
 ) -> Utterance:
-    import soundfile  # Not needed once a corpus is cached.
-
     coils, times, positions = read_sensors(paths[".ema"])
     tracks = np.full((len(times), len(channels)), np.nan)
     for column, (sensor, axis) in enumerate(map(sensor_and_axis, channels)):
         if COILS[sensor] in coils:
             backward, up = positions[:, coils.index(COILS[sensor])].T
             tracks[:, column] = -backward if axis == "x" else up
-    try:
-        audio, rate = soundfile.read(paths[".wav"], dtype="float32")
-    except soundfile.LibsndfileError as error:
-        raise InputError(
-            f"{paths['.wav']} is not audio ({error.error_string}). Copy it again, or remove it."
-        ) from error
-    if audio.ndim != 1:
-        raise UnusableUtteranceError(f"its audio has {audio.shape[1]} channels")
-    phones = _phones(paths[".lab"]) if ".lab" in paths else ()
+    audio, rate = read_sound(paths[".wav"])
+    phones = read_labels(paths[".lab"]) if ".lab" in paths else ()
     ema, name = at_frame_rate(times, tracks), f"{speaker}_{sentence}"
     return Utterance(speaker, name, f"MOCHA {sentence}", audio, rate, channels, ema, phones)
 
