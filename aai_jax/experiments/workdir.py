@@ -9,8 +9,7 @@ from pathlib import Path
 import filelock
 
 from aai_jax import files, store
-from aai_jax.config import Config
-from aai_jax.config.loading import flatten
+from aai_jax.config.loading import AnyConfig, flatten
 from aai_jax.errors import InputError
 from aai_jax.models.stage import Weights
 from aai_jax.training.schedule import Progress
@@ -32,7 +31,7 @@ class Workdir:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def check(self, config: Config, fingerprint: str | None = None) -> Config:
+    def check(self, config: AnyConfig, fingerprint: str | None = None) -> AnyConfig:
         """Refuses another run's folder. Gives the config with the folder's systems and seeds too,
         so that adding some never drops the results of others."""
         if self.folder.exists() and not self.folder.is_dir():
@@ -43,24 +42,27 @@ class Workdir:
             return config
         record = files.read_json(self.folder / RECORD, FORMAT_VERSION)
         try:
-            stored = Config.model_validate(record["config"])
+            stored = config.model_validate(record["config"])
         except (KeyError, ValueError) as error:
-            raise InputError(f"{self.folder / RECORD} holds no valid config. {CURE}") from error
+            raise InputError(
+                f"{self.folder / RECORD} holds no config of this kind. {CURE}"
+            ) from error
         before, now = (flatten(c.model_dump()) for c in (stored, config))
-        changed = (name for name in now if name not in MAY_CHANGE and before[name] != now[name])
+        fixed = (name for name in now | before if name not in MAY_CHANGE)
+        changed = (name for name in fixed if before.get(name) != now.get(name))
         if name := next(changed, None):
             raise InputError(
-                f"{self.folder} holds a different run: its {name} is {before[name]}, "
-                f"not {now[name]}. {CURE}"
+                f"{self.folder} holds a different run: its {name} is {before.get(name)}, "
+                f"not {now.get(name)}. {CURE}"
             )
         if fingerprint not in (None, record["data_fingerprint"]):
             raise InputError(f"{self.folder} holds a different run, on other recordings. {CURE}")
-        systems, seeds = stored.systems + config.systems, stored.seeds + config.seeds
-        joined = {"systems": tuple(dict.fromkeys(systems)), "seeds": tuple(dict.fromkeys(seeds))}
+        lists = now.keys() & {"systems", "seeds"}
+        joined = {name: tuple(dict.fromkeys(before[name] + now[name])) for name in lists}
         return config.model_copy(update=joined)
 
     @contextlib.contextmanager
-    def claim(self, config: Config, fingerprint: str) -> Iterator[Config]:
+    def claim(self, config: AnyConfig, fingerprint: str) -> Iterator[AnyConfig]:
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(self.folder / ".lock").acquire(blocking=False)

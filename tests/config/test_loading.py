@@ -63,6 +63,17 @@ def test_bad_files_are_explained(tmp_path, body, message):
         load_config(path, demo=False)
 
 
+def test_another_kind_of_config_takes_its_own_overrides():
+    config, _ = load_config(Path("configs/fricatives.py"), demo=True)
+    config = override(config, {"mixture.components": "4", "slopes.F01": "0.9", "speakers": "a,b"})
+    assert (config.mixture.components, config.speakers) == (4, ("a", "b"))
+    assert config.slopes == {"fsew0": 0.94, "msak0": 1.12, "F01": 0.9}
+    with pytest.raises(InputError, match=r"Did you mean mixture\.components"):
+        override(config, {"components": "4"})
+    with pytest.raises(InputError, match=r"slopes\.F01 cannot be '9'"):
+        override(config, {"slopes.F01": "9"})
+
+
 def test_a_missing_file_is_not_replaced_by_a_shipped_one(tmp_path):
     with pytest.raises(InputError, match="no config file"):
         load_config(tmp_path / "dp_vae.py", demo=False)

@@ -1,6 +1,7 @@
 """Trains and scores every fold, and stores a model. Run it again to resume."""
 
 import argparse
+import importlib
 from pathlib import Path
 
 
@@ -19,7 +20,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
-    from aai_jax.config.loading import load_config, override
+    from aai_jax.config.loading import KINDS, load_config, override
     from aai_jax.corpus.folder import BUNDLED, read_corpus
     from aai_jax.report.display import Display
 
@@ -37,8 +38,7 @@ def run(flags: argparse.Namespace) -> None:
     display = Display()
     display.say(f"Devices: {hardware.describe_devices()}. {notice}".strip())
 
-    from aai_jax.experiments.run import run
-
+    run = importlib.import_module(KINDS[type(config)].experiment).run
     name = f"{flags.config.stem}-{'demo' if demo else corpus.folder.resolve().name}"
     try:
         run(config, corpus, (flags.workdir or Path("runs", name)).expanduser(), display, notice)
