@@ -26,7 +26,7 @@ class FricativeConfig(Settings, frozen=True):
     """The defaults are the paper's."""
 
     speakers: Annotated[tuple[str, ...], Field(max_length=2)] = ()  # The model is the first one's.
-    slopes: dict[str, Slope] = {"fsew0": 0.94, "msak0": 1.12}
+    slopes: dict[str, Slope] = Field({"fsew0": 0.94, "msak0": 1.12})
     estimate_slopes: bool = False  # Even where they are stated.
     sweep: tuple[Slope, ...] = tuple(step / 50 for step in range(35, 71))
     atoms: Sizes = (24, 72, 120)
