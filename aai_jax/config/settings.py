@@ -17,6 +17,12 @@ def _odd(taps: int) -> int:
     return taps
 
 
+def _not_one(folds: int) -> int:
+    if folds == 1:
+        raise ValueError("one fold would hold out every speaker")
+    return folds
+
+
 Taps = Annotated[int, Field(ge=1, le=31), pydantic.AfterValidator(_odd)]
 
 
@@ -49,13 +55,18 @@ class FrontEnd(Settings, frozen=True):
 class Data(Settings, frozen=True):
     """From recordings to targets and splits."""
 
+    sensors: tuple[str, ...] = ()  # Empty means the corpus's own.
     origin: Literal["speaker_mean", "jaw", "running"] = "speaker_mean"
+    anchor: str = "JAW"  # Where a recording lacks it, the nearest sensor that all have.
     running_recordings: PositiveInt = 60
     add_posture: bool = True
     trim: Literal["labels", "audio"] = "labels"
     edge_jitter_frames: Annotated[int, Field(ge=0, le=100)] = 20
     longest_gap_frames: NonNegativeInt = 10
     validation_share: Annotated[float, Field(ge=0, le=0.5)] = 0.1
+    test_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1  # Of a lone speaker's sentences.
+    folds: Annotated[NonNegativeInt, pydantic.AfterValidator(_not_one)] = 0  # At most; 0 chooses.
+    checks: bool = True
 
 
 class Network(Settings, frozen=True):

@@ -18,13 +18,13 @@ from jaxtyping import Float
 
 from aai_jax.corpus.utterance import Corpus, LeftOut, Phone, Recording, Utterance
 from aai_jax.errors import InputError, UnusableUtteranceError
-from aai_jax.protocol.channels import FRAME_RATE, SENSORS, sensor_and_axis
+from aai_jax.protocol.channels import FRAME_RATE, SENSORS, channels_of, sensor_and_axis
 
 EXAMPLE = "F01_B01_S01_R01_N.mat"
 NAME = re.compile(r"(?P<speaker>[^_]+)_(?P<sentence>B\d+_S\d+)", re.IGNORECASE)
 HEADER, COMPRESSED = 128, 15  # Bytes before the first variable, and the tag of a compressed one.
-AXES = ("x", "y", "z")
-KNOWN_CHANNELS = [f"{sensor}_{axis}" for sensor in (*SENSORS, "ML", "JAWL") for axis in AXES]
+AXES = "xyz"
+KNOWN_CHANNELS = channels_of((*SENSORS, "ML", "JAWL"), AXES)
 
 
 def _inflated(content: bytes) -> bytes:
@@ -100,7 +100,7 @@ def _read(path: Path, speaker: str, code: str, channels: tuple[str, ...]) -> Utt
     for column, track in enumerate(tracks):
         ema[: len(track), column] = track
     sentence = " ".join(map(str, _optional(sound, "SENTENCE"))).strip() or code
-    return Utterance(speaker, path.stem, sentence, audio, rate, channels, ema, phones)
+    return Utterance(speaker, path.stem, sentence, audio, rate, channels, ema, phones, curated=True)
 
 
 def open_corpus(folder: Path, files: Sequence[Path], channels: tuple[str, ...]) -> Corpus:

@@ -61,6 +61,7 @@ def _read(reel: tuple[Path, Path], entry: dict[str, Any], channels: tuple[str, .
         channels,
         all_ema[start:end, [CHANNELS.index(channel) for channel in channels]],
         tuple(map(Phone, entry["phones"].split(), edges, edges[1:])),
+        curated=True,
     )
 
 

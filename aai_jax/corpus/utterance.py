@@ -1,6 +1,7 @@
 """What every reader gives."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, overload
@@ -35,6 +36,15 @@ class Utterance:
     phones: tuple[Phone, ...]
     sentences: tuple[Phone, ...] = ()  # Of a recording that holds several, each with its text.
     curated: bool = False  # One sentence with smooth EMA, so it is neither cut nor low-passed.
+    absent: tuple[str, ...] = ()  # Channels whose sensor was not used. They are NaN, and no fault.
+
+    def with_channels(self, channels: tuple[str, ...]) -> "Utterance":
+        ema = np.full((len(self.ema), len(channels)), np.nan, np.float32)
+        recorded = [name for name in channels if name in self.channels and name not in self.absent]
+        for name in recorded:
+            ema[:, channels.index(name)] = self.ema[:, self.channels.index(name)]
+        absent = tuple(name for name in channels if name not in recorded)
+        return dataclasses.replace(self, channels=channels, ema=ema, absent=absent)
 
 
 class Recording(NamedTuple):
@@ -53,6 +63,10 @@ class LeftOut(NamedTuple):
     reason: str
 
 
+def _read_with(read: Callable[[], Utterance], channels: tuple[str, ...]) -> Utterance:
+    return read().with_channels(channels)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Corpus(Sequence[Utterance]):
     """Utterances in order of speaker and name, each read when it is asked for."""
@@ -62,6 +76,19 @@ class Corpus(Sequence[Utterance]):
     recordings: Sequence[Recording] = dataclasses.field(repr=False)
     left_out: Sequence[LeftOut] = ()
     simulated: bool = False
+
+    def with_channels(self, channels: tuple[str, ...]) -> "Corpus":
+        """Those that it lacks are absent, and are masked in losses and scores."""
+        if channels == self.channels:
+            return self
+        recordings = [
+            r._replace(
+                read=functools.partial(_read_with, r.read, channels),
+                reading=f"{r.reading} {self.channels}",
+            )
+            for r in self.recordings
+        ]
+        return dataclasses.replace(self, channels=channels, recordings=recordings)
 
     def __len__(self) -> int:
         return len(self.recordings)

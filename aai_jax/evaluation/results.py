@@ -17,7 +17,8 @@ from aai_jax.protocol.splits import Fold
 FORMAT_VERSION = 1
 RESULTS, UTTERANCE_SCORES = "results.json", "utterance_scores.npz"
 
-# Every utterance of the corpus, from the fold that held its speaker out. NaN where that failed.
+# Every utterance of the corpus, from the fold that held its speaker out. NaN where that failed,
+# and in channels that the utterance or the fold's training data lack.
 SystemScores = Float[np.ndarray, "seed utterance 3 channel"]
 
 
@@ -46,7 +47,7 @@ def summarise(
     tongue = tongue_columns(channels)
     return {
         **_summary(scores, folds, tongue),
-        "failed_folds": [f.held_out for f in folds if np.isnan(scores[:, f.test, 0]).any()],
+        "failed_folds": [f.held_out for f in folds if np.isnan(scores[:, f.test, 0]).all(-1).any()],
         "folds": {fold.held_out: _summary(scores, [fold], tongue) for fold in folds},
     }
 

@@ -28,13 +28,18 @@ class Experiment:
 
     @functools.cached_property
     def origins(self) -> Origins:
-        return find_origins(self.prepared, self.config.data)
+        tested = self.folds[1].test if self.speaker_dependent else None
+        return find_origins(self.prepared, self.config.data, without=tested)
+
+    @property
+    def speaker_dependent(self) -> bool:
+        return len(set(self.prepared.speakers)) == 1
 
     @functools.cached_property
     def folds(self) -> list[Fold]:
         """The all-speaker fold first."""
-        share = self.config.data.validation_share
-        return make_folds(self.prepared.speakers, self.prepared.sentences, share)
+        data, labels = self.config.data, (self.prepared.speakers, self.prepared.sentences)
+        return make_folds(*labels, data.validation_share, data.folds, data.test_share)
 
     @functools.cached_property
     def statistics(self) -> dict[Fold, Weights]:

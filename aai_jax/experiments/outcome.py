@@ -16,7 +16,7 @@ from aai_jax.experiments.hardware import describe_devices
 from aai_jax.models import floors
 from aai_jax.models.stage import Weights
 from aai_jax.models.systems import System
-from aai_jax.protocol.splits import Fold
+from aai_jax.protocol.splits import Fold, by_speaker
 from aai_jax.report.display import Display
 
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "soxr")
@@ -34,15 +34,14 @@ class Outcome:
         roles = np.zeros((len(prepared.names), len(folds)), int)
         for column, fold in enumerate(folds):
             roles[fold.training, column], roles[fold.validation, column] = 1, 2
-        kinds, kind_of = np.unique(roles, axis=0, return_inverse=True)
+        kinds, kind_of = np.unique(np.c_[roles, prepared.present], axis=0, return_inverse=True)
         grams = np.stack(
             [self._scorer.ridge_gram(np.flatnonzero(kind_of == k)) for k in range(len(kinds))]
         )
+        present = kinds[:, len(folds) :] > 0
         return {
-            fold: floors.fit_ridge(
-                grams[role == 1].sum(0), grams[role == 2].sum(0), len(prepared.channels)
-            )
-            for fold, role in zip(folds, kinds.T, strict=True)
+            fold: floors.fit_ridge_in_parts(grams, role == 1, role == 2, present)
+            for fold, role in zip(folds, kinds.T[: len(folds)], strict=True)
         }
 
     def _weights(self, system: System, fold: Fold, seed: int) -> Weights | None:
@@ -58,23 +57,29 @@ class Outcome:
         for index, seed in enumerate(seeds):
             for fold in self._experiment.folds[1:]:
                 if weights := self._weights(system, fold, seed):
-                    scores[index, fold.test] = self._scorer.scores(system, weights, fold.test)
+                    own = self._scorer.scores(system, weights, fold.test)
+                    learnt = prepared.present[fold.training].any(axis=0)
+                    scores[index, fold.test] = np.where(learnt, own, np.nan)
         return np.where(np.isinf(scores), np.nan, scores)
 
     def store_results(self, display: Display) -> dict[str, Any]:
         experiment, prepared = self._experiment, self._experiment.prepared
         scores, summaries, folds = {}, {}, experiment.folds[1:]
+        tested = by_speaker(folds, prepared.speakers)
         for index, system in enumerate(experiment.systems):
             display.status("Scoring", index / len(experiment.systems), system.name)
             scores[system.name] = self._scores(system)
-            summary = summarise(scores[system.name], folds, prepared.channels)
+            summary = summarise(scores[system.name], tested, prepared.channels)
             summaries[system.name] = {"oracle": system.oracle, **summary}
         versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
         results = {
             "simulated": prepared.simulated,
             "origin": experiment.config.data.origin,
             "channels": prepared.channels,
-            "speakers": [fold.held_out for fold in folds],
+            "anchor": experiment.origins.anchor,
+            "protocol": f"speaker-{'' if experiment.speaker_dependent else 'in'}dependent",
+            "speakers": [part.held_out for part in tested],
+            "folds": {f.held_out: np.unique(prepared.speakers[f.test]).tolist() for f in folds},
             "systems": summaries,
             "utterances": len(prepared.names),
             "left_out": [entry._asdict() for entry in prepared.left_out],
@@ -101,19 +106,19 @@ class Outcome:
         )
         if everyone is None:
             return False
-        speakers = [str(fold.held_out) for fold in experiment.folds[1:]]
+        names = [str(fold.held_out) for fold in experiment.folds[1:]]
         description = store.Description(
             system=system.name,
             channels=experiment.prepared.channels,
             inputs=("mfcc",),
             front_end=config.front_end,
-            data=config.data,
+            data=config.data.model_copy(update={"anchor": experiment.origins.anchor}),
             network=config.network,
             training={"seed": config.seeds[0], **config.model_dump(include={"vae", "dual_path"})},
-            training_speakers=tuple(speakers),
+            training_speakers=tuple(np.unique(experiment.prepared.speakers).tolist()),
             simulated=experiment.prepared.simulated,
             written_by=f"aai-jax {aai_jax.__version__}",
         )
-        trained = {name: weights for name, weights in zip(speakers, folds, strict=True) if weights}
+        trained = {name: weights for name, weights in zip(names, folds, strict=True) if weights}
         store.write_model(folder, description, everyone, trained)
         return True

@@ -37,29 +37,25 @@ def _with_systems_spelt_out(config: Config) -> Config:
     )
 
 
-def _require_two(speakers: set[str], what: str) -> None:
-    if len(speakers) < 2:
-        raise InputError(
-            f"{what} of one speaker only, {min(speakers)}. Scoring holds a speaker out, so give a "
-            "folder with at least two."
-        )
-
-
 def _prepare(corpus: Corpus, config: Config, display: Display) -> Prepared:
-    _require_two({r.speaker for r in corpus.recordings}, f"{corpus.folder} holds recordings")
     prepared = prepare(
         corpus, config.front_end, config.data, lambda share: display.status("Preparing", share)
     )
     speakers, minutes = np.unique(prepared.speakers), prepared.lengths.sum() / FRAME_RATE / 60
     display.say(
-        f"{len(prepared.names)} utterances by {len(speakers)} speakers: {minutes:.1f} minutes of "
-        f"{'simulated ' * prepared.simulated}speech. {len(prepared.left_out)} left out."
+        f"{len(prepared.names)} utterances by {len(speakers)} speaker{'s' * (len(speakers) > 1)}: "
+        f"{minutes:.1f} minutes of {'simulated ' * prepared.simulated}speech. "
+        f"{len(prepared.left_out)} left out."
     )
     for index, (name, reason) in enumerate(prepared.left_out):
         (display.say if index < LEFT_OUT_SHOWN else display.log)(f"Left out {name}: {reason}.")
     if len(prepared.left_out) > LEFT_OUT_SHOWN:
         display.say(f"The log and {RESULTS} list all that were left out.")
-    _require_two(set(speakers), f"{corpus.folder} holds usable recordings")
+    if len(speakers) == 1 and len(set(prepared.sentences)) == 1:
+        raise InputError(
+            f"{corpus.folder} holds one usable sentence by one speaker, {speakers[0]}. Scoring "
+            "holds out a speaker or some sentences, so give more of either."
+        )
     return prepared
 
 
@@ -94,7 +90,7 @@ def run(
 ) -> dict[str, Any]:
     """Trains what the work folder lacks, and gives the results. `notice` goes above the table."""
     config, workdir = _with_systems_spelt_out(config), Workdir(folder)
-    workdir.check(config)  # Before the slow work; the data is compared after it.
+    config = workdir.check(config)  # Before the slow work; the data is compared after it.
     prepared = _prepare(corpus, config, display)
     with (
         workdir.claim(config, prepared.fingerprint) as config,

@@ -1,5 +1,6 @@
 """One utterance as aligned, finite MFCC and EMA frames."""
 
+import functools
 import hashlib
 import re
 from typing import NamedTuple
@@ -8,45 +9,69 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from aai_jax.config import Data, FrontEnd
-from aai_jax.corpus.utterance import SILENCE_LABELS, Utterance
+from aai_jax.corpus.tracks import FARTHEST_MM, bridged, zero_phase
+from aai_jax.corpus.utterance import Utterance
 from aai_jax.errors import UnusableUtteranceError
 from aai_jax.features.front_end import SHORTEST_SPEECH_FRAMES, analyse
 from aai_jax.protocol.channels import FRAME_RATE, sensor_and_axis
+from aai_jax.protocol.splits import UNKNOWN_SENTENCE
 
-FARTHEST_MM = 1000  # No sensor is a metre from the origin, so such values mark missing samples.
 LONGEST_MISMATCH_FRAMES = 20  # Speech may outlast the EMA by this much.
+LOW_PASS_HZ, LOW_PASS_ORDER = 20, 5
 
 
 class Example(NamedTuple):
     """MFCC and EMA columns side by side: the speech, and a margin for jittering its edges."""
 
-    frames: Float[np.ndarray, "frame column"]
+    name: str
+    frames: Float[np.ndarray, "frame column"]  # 0 in an absent channel.
     start: int
     end: int
-    moments: Float[np.ndarray, "2 column"]  # Mean and variance over the speech.
+    moments: Float[np.ndarray, "2 column"]  # Mean and variance over the speech; NaN if absent.
     sentence: str
     audio_digest: str
+    # For the checks: what filling, filtering and the MFCCs would hide.
+    steps: Float[np.ndarray, " channel"]  # The largest change from one frame to the next.
+    gaps: Float[np.ndarray, " channel"]  # The share of frames that were filled in.
+    clipped: float  # The share of samples that lie flat at the audio's peak.
+
+
+def sentence_key(utterance: Utterance) -> str:
+    """The same for every reading of one prompt. Without a prompt it is the utterance's own."""
+    words = re.findall(r"\w+", utterance.sentence.casefold().replace("'", ""))
+    return " ".join(words) or f"{UNKNOWN_SENTENCE}{utterance.speaker} {utterance.name}"
 
 
 def _labelled_speech(utterance: Utterance) -> tuple[int, int] | None:
-    spoken = [p for p in utterance.phones if p.label.strip().lower() not in SILENCE_LABELS]
+    spoken = [phone for phone in utterance.phones if phone.is_speech]
     if not spoken or not np.isfinite([spoken[0].start, spoken[-1].end]).all():
         return None
     return max(0, round(spoken[0].start * FRAME_RATE)), round(spoken[-1].end * FRAME_RATE) + 1
 
 
-def _fill_gaps(
+def fill_gaps(
     ema: Float[np.ndarray, "frame channel"], longest: int
 ) -> tuple[Float[np.ndarray, "frame channel"], Bool[np.ndarray, "frame channel"]]:
     """Interpolates every gap, and marks the samples of those that are too long to trust."""
-    missing = ~(np.abs(ema) < FARTHEST_MM)
-    filled, lost, frames = ema.copy(), missing.copy(), np.arange(len(ema))
-    for column in np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0)):
-        present = ~missing[:, column]
-        filled[:, column] = np.interp(frames, frames[present], ema[present, column])
-        gap = np.cumsum(present)
-        lost[:, column] &= np.bincount(gap, ~present)[gap] > longest
+    lost = ~(np.abs(ema) < FARTHEST_MM)
+    filled = bridged(np.arange(len(ema), dtype=float), np.where(lost, np.nan, ema))
+    for column in np.flatnonzero(lost.any(axis=0) & ~lost.all(axis=0)):
+        gap = np.cumsum(~lost[:, column])
+        lost[:, column] &= np.bincount(gap, lost[:, column])[gap] > longest
     return filled, lost
+
+
+@functools.cache
+def _low_pass() -> Float[np.ndarray, "section 6"]:
+    import scipy.signal
+
+    return scipy.signal.butter(LOW_PASS_ORDER, LOW_PASS_HZ, fs=FRAME_RATE, output="sos")
+
+
+def _clipped_share(audio: Float[np.ndarray, " sample"]) -> float:
+    magnitude = np.abs(audio)
+    at_peak = magnitude >= 0.999 * magnitude.max()
+    return np.count_nonzero(at_peak[1:] & at_peak[:-1]) / len(audio)
 
 
 def _check_sensors(
@@ -55,6 +80,8 @@ def _check_sensors(
     channels: tuple[str, ...],
 ) -> None:
     sensors = np.array([sensor_and_axis(channel)[0] for channel in channels])
+    if not channels:
+        raise UnusableUtteranceError("it has none of the sensors that were asked for")
     if lost.any():
         worst = lost.sum(axis=0).argmax()
         seconds = lost[:, worst].sum() / FRAME_RATE
@@ -79,19 +106,32 @@ def make_example(utterance: Utterance, front_end: FrontEnd, data: Data) -> Examp
     end = min(end, available)
     if end - start < SHORTEST_SPEECH_FRAMES:
         raise UnusableUtteranceError(f"it has under {SHORTEST_SPEECH_FRAMES} frames of speech")
-    ema, lost = _fill_gaps(utterance.ema[:available], data.longest_gap_frames)
-    _check_sensors(ema[start:end], lost[start:end], utterance.channels)
+    recorded = np.array([channel not in utterance.absent for channel in utterance.channels])
+    measured = np.where(recorded, utterance.ema[:available], 0)
+    ema, lost = fill_gaps(measured, data.longest_gap_frames)
+    channels = tuple(channel for channel in utterance.channels if channel not in utterance.absent)
+    _check_sensors(ema[start:end, recorded], lost[start:end, recorded], channels)
+    steps = np.abs(np.diff(ema[start:end], axis=0)).max(axis=0)
+    gaps = (ema[start:end] != measured[start:end]).mean(axis=0)
+    if not utterance.curated:
+        ema = zero_phase(_low_pass(), ema, FRAME_RATE)
 
     walls = np.r_[-1, np.flatnonzero(lost.any(axis=1)), available]
     first = max(start - data.edge_jitter_frames, int(walls[walls < start].max()) + 1)
     last = min(end + data.edge_jitter_frames, int(walls[walls >= end].min()))
     frames = np.concatenate([mfcc[first:last], ema[first:last]], axis=1, dtype=np.float32)
     speech = frames[start - first : end - first].astype(np.float64)
+    moments = np.stack([speech.mean(axis=0), speech.var(axis=0)])
+    moments[:, mfcc.shape[1] + np.flatnonzero(~recorded)] = np.nan
     return Example(
+        utterance.name,
         frames,
         start - first,
         end - first,
-        np.stack([speech.mean(axis=0), speech.var(axis=0)]),
-        sentence=" ".join(re.findall(r"\w+", utterance.sentence.casefold().replace("'", ""))),
-        audio_digest=hashlib.sha256(utterance.audio.tobytes()).hexdigest(),
+        moments,
+        sentence_key(utterance),
+        hashlib.sha256(utterance.audio.tobytes()).hexdigest(),
+        steps,
+        gaps,
+        _clipped_share(utterance.audio.ravel()),
     )

@@ -20,13 +20,14 @@ from aai_jax import files
 from aai_jax.config import Data, FrontEnd
 from aai_jax.corpus.utterance import Corpus, LeftOut, Recording
 from aai_jax.errors import InputError, UnusableUtteranceError
+from aai_jax.features.cutting import utterances_of
 from aai_jax.features.examples import Example, make_example
 from aai_jax.features.prepared import Prepared, read_prepared, write_prepared
 
 Item = TypeVar("Item")
 
-CACHE_VERSION = 1  # Raise it whenever the same input would give other arrays.
-TASK_RECORDINGS = 100
+CACHE_VERSION = 2  # Raise it whenever the same input would give other arrays.
+TASK_RECORDINGS, TASK_BYTES = 100, 10**8
 EXAMPLE_SETTINGS = {"trim", "edge_jitter_frames", "longest_gap_frames"}
 
 
@@ -34,13 +35,23 @@ def _digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def _file_digests(paths: Sequence[Path]) -> list[str]:
-    return [hashlib.sha256(path.read_bytes()).hexdigest() for path in paths]
+    return list(map(_file_digest, paths))
 
 
-def _in_tasks(items: Sequence[Item]) -> list[Sequence[Item]]:
-    starts = range(0, len(items), TASK_RECORDINGS)
-    return [items[start : start + TASK_RECORDINGS] for start in starts]
+def _in_tasks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _task_size(recordings: Sequence[Recording]) -> int:
+    """Long recordings go a few at a time, so that they too use every core."""
+    size = sum(path.stat().st_size for path in {path for r in recordings for path in r.files})
+    return max(1, min(TASK_RECORDINGS, TASK_BYTES * len(recordings) // max(size, 1)))
 
 
 def _stamp(path: Path) -> str:
@@ -57,34 +68,47 @@ def _fingerprint(corpus: Corpus, cache: Path) -> str:
     stamps = {path: _stamp(path) for recording in corpus.recordings for path in recording.files}
     if stale := {stamp: path for path, stamp in stamps.items() if stamp not in known}:
         with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            digests = pool.map(_file_digests, _in_tasks(list(stale.values())))
+            digests = pool.map(_file_digests, _in_tasks(list(stale.values()), TASK_RECORDINGS))
             known.update(zip(stale, itertools.chain.from_iterable(digests), strict=True))
         files.write_json(ledger, CACHE_VERSION, {stamp: known[stamp] for stamp in stamps.values()})
-    return _digest(
-        [(r.speaker, r.name, [known[stamps[path]] for path in r.files]) for r in corpus.recordings]
+    contents = (
+        [*(known[stamps[path]] for path in r.files), *filter(None, (r.session, r.reading))]
+        for r in corpus.recordings
     )
+    return _digest(
+        [(r.speaker, r.name, c) for r, c in zip(corpus.recordings, contents, strict=True)]
+    )
+
+
+def _examples_of(recording: Recording, front_end: FrontEnd, data: Data) -> list[Example | LeftOut]:
+    try:
+        utterances = utterances_of(recording.read())
+    except UnusableUtteranceError as error:
+        return [LeftOut(recording.name, str(error))]
+    examples: list[Example | LeftOut] = []
+    for utterance in utterances:
+        try:
+            examples.append(make_example(utterance, front_end, data))
+        except UnusableUtteranceError as error:
+            examples.append(LeftOut(utterance.name, str(error)))
+    return examples
 
 
 def _make_examples(
     recordings: Sequence[Recording], front_end: FrontEnd, data: Data
-) -> list[Example | LeftOut]:
-    examples: list[Example | LeftOut] = []
-    for recording in recordings:
-        try:
-            examples.append(make_example(recording.read(), front_end, data))
-        except UnusableUtteranceError as error:
-            examples.append(LeftOut(recording.name, str(error)))
-    return examples
+) -> list[list[Example | LeftOut]]:
+    return [_examples_of(recording, front_end, data) for recording in recordings]
 
 
 def _examples(
     corpus: Corpus, front_end: FrontEnd, data: Data, progress: Callable[[float], None]
 ) -> Generator[tuple[Recording, Example | LeftOut], None, None]:
-    tasks = _in_tasks(corpus.recordings)
+    tasks = _in_tasks(corpus.recordings, _task_size(corpus.recordings))
     workers = joblib.Parallel(min(joblib.cpu_count(), len(tasks)), return_as="generator")
     results = workers(joblib.delayed(_make_examples)(task, front_end, data) for task in tasks)
     for done, (task, examples) in enumerate(zip(tasks, results, strict=True), 1):
-        yield from zip(task, examples, strict=True)
+        for recording, own in zip(task, examples, strict=True):
+            yield from ((recording, example) for example in own)
         progress(done / len(tasks))
 
 

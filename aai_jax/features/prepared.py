@@ -2,11 +2,11 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
-from jaxtyping import Float, Int, UInt32
+from jaxtyping import Bool, Float, Int, UInt32
 
 from aai_jax.corpus.utterance import Corpus, LeftOut, Recording
 from aai_jax.errors import InputError
@@ -14,6 +14,8 @@ from aai_jax.features.examples import Example
 from aai_jax.protocol.splits import Names, stable_hash
 
 FRAMES, INDEX = "frames.f32", "index.npz"
+ARRAYS = ("rows", "moments", "speakers", "names", "sentences")
+MEASURED = ("steps", "gaps", "clipped")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Prepared:
     left_out: tuple[LeftOut, ...]
     simulated: bool
     fingerprint: str  # Of the recordings' names and contents.
+    # For each utterance: its "sessions", and its `Example`'s "steps", "gaps" and "clipped".
+    details: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @property
     def coefficients(self) -> int:
@@ -41,6 +45,31 @@ class Prepared:
         return self.rows[:, 2] - self.rows[:, 1]
 
     @functools.cached_property
+    def present(self) -> Bool[np.ndarray, "utterance channel"]:
+        """False where the sensor was not used."""
+        return ~np.isnan(self.moments[:, 0, self.coefficients :])
+
+    @functools.cached_property
+    def sittings(self) -> dict[tuple[str, str], Int[np.ndarray, " _"]]:
+        """The utterances of each speaker and session: those made with one gluing of the sensors."""
+        sessions = self.details.get("sessions", np.full(len(self.names), ""))
+        found: dict[tuple[str, str], list[int]] = {}
+        for index, key in enumerate(zip(self.speakers.tolist(), sessions.tolist(), strict=True)):
+            found.setdefault(key, []).append(index)
+        return {key: np.array(indices) for key, indices in found.items()}
+
+    def without(self, reasons: Mapping[int, str]) -> "Prepared":
+        """Leaves out more utterances, given by index."""
+        kept = ~np.isin(np.arange(len(self.names)), list(reasons))
+        more = (LeftOut(str(self.names[index]), reasons[index]) for index in sorted(reasons))
+        return dataclasses.replace(
+            self,
+            left_out=(*self.left_out, *more),
+            details={name: values[kept] for name, values in self.details.items()},
+            **{name: getattr(self, name)[kept] for name in ARRAYS},
+        )
+
+    @functools.cached_property
     def identities(self) -> UInt32[np.ndarray, " utterance"]:
         """Seeds for each utterance's noise. An index would depend on the other speakers."""
         return np.array(list(map(stable_hash, self.speakers, self.names)), np.uint32)
@@ -49,30 +78,32 @@ class Prepared:
 def write_prepared(folder: Path, examples: Iterable[tuple[Recording, Example | LeftOut]]) -> None:
     """Streams frames to disk, so that memory does not grow with them."""
     folder.mkdir()
-    index: dict[str, list] = {
-        name: [] for name in ("rows", "moments", "speakers", "names", "sentences", "left_out")
-    }
-    heard: dict[str, Recording] = {}
+    index: dict[str, list] = {name: [] for name in (*ARRAYS, *MEASURED, "sessions", "left_out")}
+    heard: dict[str, tuple[Recording, str]] = {}
     row = 0
     with (folder / FRAMES).open("wb") as stream:
         for recording, example in examples:
             if isinstance(example, LeftOut):
                 index["left_out"].append(example)
                 continue
-            twin = heard.setdefault(example.audio_digest, recording)
+            twin, name = heard.setdefault(example.audio_digest, (recording, example.name))
             if twin.speaker != recording.speaker:
+                first, second = (r.files[0] if r.files else r.name for r in (twin, recording))
                 raise InputError(
-                    f"{twin.files[0]} and {recording.files[0]} are the same recording under two "
+                    f"{first} and {second} are the same recording under two "
                     f"speakers, {twin.speaker} and {recording.speaker}. Remove the wrong one."
                 )
-            if twin is not recording:
-                index["left_out"].append(LeftOut(recording.name, f"it is a copy of {twin.name}"))
+            if name != example.name:
+                index["left_out"].append(LeftOut(example.name, f"it is a copy of {name}"))
                 continue
             stream.write(example.frames.tobytes())
             index["rows"].append(np.add(row, [0, example.start, example.end, len(example.frames)]))
             index["moments"].append(example.moments)
             index["speakers"].append(recording.speaker)
-            index["names"].append(recording.name)
+            index["names"].append(example.name)
+            index["sessions"].append(recording.session)
+            for measure in MEASURED:
+                index[measure].append(getattr(example, measure))
             index["sentences"].append(example.sentence)
             row += len(example.frames)
     np.savez(folder / INDEX, allow_pickle=False, **index)
@@ -94,5 +125,6 @@ def read_prepared(folder: Path, corpus: Corpus, fingerprint: str) -> Prepared:
         left_out=left_out,
         simulated=corpus.simulated,
         fingerprint=fingerprint,
-        **index,
+        **{name: index.pop(name) for name in ARRAYS},
+        details=index,
     )

@@ -5,7 +5,7 @@ import itertools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from aai_jax.kernels.convolution import windows
 from aai_jax.kernels.lanes import Frames
@@ -54,6 +54,27 @@ def _solve(
     shrinkage = np.diag((used != constant) * penalty * gram[constant, constant])
     solution = np.zeros((inputs, len(gram) - inputs))
     solution[used] = np.linalg.solve(gram[np.ix_(used, used)] + shrinkage, gram[used, inputs:])
+    return solution
+
+
+def fit_ridge_in_parts(
+    grams: Float[np.ndarray, "part column column"],
+    training: Bool[np.ndarray, " part"],
+    validation: Bool[np.ndarray, " part"],
+    present: Bool[np.ndarray, "part channel"],
+) -> Float[np.ndarray, "input channel"]:
+    """Fits each channel on the parts of a corpus that have it. One that none has stays 0."""
+    inputs = grams.shape[-1] - present.shape[1]
+    solution = np.zeros((inputs, present.shape[1]), np.float32)
+    used = present & (training | validation)[:, None]
+    patterns, pattern_of = np.unique(used.T, axis=0, return_inverse=True)
+    for number, parts in enumerate(patterns):
+        if (parts & training).any():
+            channels = np.flatnonzero(pattern_of == number)
+            columns = np.r_[:inputs, inputs + channels]
+            sums = (grams[parts & role].sum(0) for role in (training, validation))
+            first, second = (gram[np.ix_(columns, columns)] for gram in sums)
+            solution[:, channels] = fit_ridge(first, second, len(channels))
     return solution
 
 

@@ -31,9 +31,14 @@ def _row(scores: Mapping[str, Any]) -> list[str]:
 
 
 def heading(results: Mapping[str, Any]) -> str:
-    origin, folds = results["origin"], len(results["speakers"])
-    kind = "simulated speakers" if results["simulated"] else "speakers"
-    return f"Mean over {folds} held-out {kind}. Targets: {ORIGINS[origin]} ({origin})."
+    origin, speakers = results["origin"], results["speakers"]
+    kind = "simulated speaker" if results["simulated"] else "speaker"
+    scored = f"Mean over {len(speakers)} held-out {kind}s"
+    if results.get("protocol") == "speaker-dependent":
+        scored = f"Results are speaker-dependent: held-out sentences of one {kind}, {speakers[0]}"
+    elif (folds := len(results.get("folds", speakers))) < len(speakers):
+        scored += f", in {folds} groups"
+    return f"{scored}. Targets: {ORIGINS[origin]} ({origin})."
 
 
 def results_table(results: Mapping[str, Any]) -> Table:
@@ -52,6 +57,8 @@ def footnotes(results: Mapping[str, Any]) -> list[str]:
     notes = [
         "unseen: sentences that no one trained on. absolute: the speaker's posture counts too."
     ]
+    if (anchor := results.get("anchor", "JAW")) != "JAW":
+        notes.append(f"Sensor {anchor} stands for the jaw, as the origin of absolute positions.")
     if any(scores["oracle"] for scores in systems.values()):
         notes.append("* An oracle: it sees the held-out speaker's EMA.")
     return notes + [

@@ -43,7 +43,15 @@ def make_utterance(speaker="F01", sentence=1, *, frames=None, seed=0):
     phones = Phone("sp", 0.0, start), Phone("AA1", start, end), Phone("sp", end, float(times[-1]))
     text = f"Sentence {sentence}."
     return Utterance(
-        speaker, name, text, audio.astype("f4"), 16000, CHANNELS, ema.astype("f4"), phones
+        speaker,
+        name,
+        text,
+        audio.astype("f4"),
+        16000,
+        CHANNELS,
+        ema.astype("f4"),
+        phones,
+        curated=True,
     )
 
 
