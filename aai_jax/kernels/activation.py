@@ -1,11 +1,11 @@
 """Everything that follows a convolution, with its gradient written by hand.
 
-    y = dropout(norm(relu(x + bias))) + skip    on real frames, and skip alone elsewhere
+    y = dropout(norm(relu(x + bias))) + skip    on real frames, and zero elsewhere
 
-Only `x` is kept for the backward pass, which computes the rest again as it goes.
+`skip` must be zero on empty frames. Only `x` and two moments are kept for the backward pass,
+which computes the rest again as it goes.
 """
 
-import functools
 from typing import Any
 
 import jax
@@ -14,127 +14,110 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from aai_jax.kernels.lanes import Frames, Lanes, PerUtterance
-from aai_jax.kernels.noise import Noise, kept
-from aai_jax.kernels.sweep import Sweep
+from aai_jax.kernels.noise import Noise
+from aai_jax.kernels.sweep import At, Row, Sweep, Walk
 
 EPSILON = 1e-5
 
 Bias = Float[Array, " channel"]
-Place = Array | int
 
 
 class Norm(struct.PyTreeNode):
-    """`gain * (x - mean) / sigma + shift` over each utterance (Eq. 2; by default Eq. 1)."""
+    """`gain * (x - mean) / sigma + shift` over each utterance (Eq. 2; without a style, Eq. 1)."""
 
-    gain: PerUtterance | float = 1.0
-    shift: PerUtterance | float = 0.0
+    style: dict[str, PerUtterance] = struct.field(default_factory=dict)  # "gain" and "shift".
     variance_power: float = struct.field(pytree_node=False, default=0.5)
 
 
-def _line(
-    counts: PerUtterance, norm: Norm, total: PerUtterance, squares: PerUtterance
-) -> tuple[PerUtterance, PerUtterance]:
-    """The norm as a slope and an intercept."""
-    mean = total / counts
-    variance = jnp.maximum(squares / counts - mean**2, 0)
-    slope = norm.gain * jax.lax.rsqrt(variance + EPSILON) ** round(2 * norm.variance_power)
-    return slope, norm.shift - mean * slope
+def _scale(variance: Row, power: float) -> Row:
+    return jax.lax.rsqrt(variance) if power == 0.5 else 1.0 / variance
 
 
-def _rectified(place: Place, x: Array, bias: Array, filled: Array) -> Array:
-    return jnp.where(filled > place, jnp.maximum(x + bias, 0.0), 0.0)
+def _active(at: At, bias: Row) -> Array:
+    return jnp.maximum(at.frames["x"] + bias, 0.0)
 
 
-def _dropped(place: Place, counter: Array, value: Array, filled: Array, **dropout: Array) -> Array:
-    if not dropout:
-        return jnp.where(filled > place, value, 0.0)
-    survives = (filled > place) & kept(dropout["key"], counter, dropout["threshold"])
-    return jnp.where(survives, value * dropout["boost"], 0.0)
+def _with_skip(at: At, y: Array) -> list[Array]:
+    y = jnp.where(at.kept, y, 0.0)
+    return [y + at.frames["skip"] if "skip" in at.frames else y]
 
 
-@functools.partial(Sweep, writes=False, sums=2)
-def _moments(place: Place, counter: Array, **operands: Array) -> tuple[None, Array, Array]:
-    active = _rectified(place, **operands)
-    return None, active, active * active
+def _passed(at: At) -> Array:
+    return jnp.where(at.kept, at.frames["dy"], 0.0)
 
 
-@functools.partial(Sweep, writes=True, sums=0)
-def _output(
-    place: Place,
-    counter: Array,
-    x: Array,
-    bias: Array,
-    slope: Array | None = None,
-    intercept: Array | None = None,
-    skip: Array | None = None,
-    **mask: Array,
-) -> tuple[Array]:
-    y = jnp.maximum(x + bias, 0.0)
-    if slope is not None and intercept is not None:
-        y = y * slope + intercept
-    y = _dropped(place, counter, y, **mask)
-    return (y if skip is None else y + skip,)
+def _through_relu(at: At, biased: Array, d_active: Array) -> list[Array]:
+    """The gradient of `x`, and what sums to that of the bias."""
+    floor = jnp.where(at.real, 0.0, jnp.inf)  # One choice for a frame, not one for each channel.
+    return [jnp.where(biased > floor, d_active, 0.0)] * 2
 
 
-@functools.partial(Sweep, writes=False, sums=2)
-def _line_gradient(
-    place: Place, counter: Array, x: Array, bias: Array, dy: Array, **mask: Array
-) -> tuple[None, Array, Array]:
-    passed = _dropped(place, counter, dy, **mask)
-    return None, passed * _rectified(place, x, bias, mask["filled"]), passed
+def _plain(walk: Walk, bias: Row) -> list[Row]:
+    return walk.write(lambda at, bias: _with_skip(at, _active(at, bias) * walk.boost), bias=bias)
 
 
-@functools.partial(Sweep, writes=True, sums=1)
-def _input_gradient(
-    place: Place,
-    counter: Array,
-    x: Array,
-    bias: Array,
-    dy: Array,
-    slope: Array | None = None,
-    through_total: Array | None = None,
-    through_squares: Array | None = None,
-    **mask: Array,
-) -> tuple[Array, Array]:
-    active, dx = _rectified(place, x, bias, mask["filled"]), _dropped(place, counter, dy, **mask)
-    if slope is not None and through_total is not None and through_squares is not None:
-        dx = dx * slope + through_total + 2.0 * active * through_squares
-    dx = jnp.where(active > 0.0, dx, 0.0)
-    return dx, dx
+def _plain_gradient(walk: Walk, bias: Row) -> list[Row]:
+    def d_input(at: At, bias: Row) -> list[Array]:
+        return _through_relu(at, at.frames["x"] + bias, _passed(at) * walk.boost)
+
+    return walk.write(d_input, bias=bias)
 
 
-def _mask_operands(lanes: Lanes, noise: Noise | None) -> dict[str, Array]:
-    if noise is None:
-        return {"filled": lanes.filled}
-    key = noise.tile_keys(lanes)
-    return {"filled": lanes.filled, "key": key, "threshold": noise.threshold, "boost": noise.boost}
+def _normalised(walk: Walk, power: float, bias: Row, **style: Row) -> list[Row]:
+    def moments(at: At, bias: Row) -> list[Array]:
+        active = jnp.where(at.real, _active(at, bias), 0.0)
+        return [active, active * active]
+
+    def output(at: At, bias: Row, slope: Row, intercept: Row) -> list[Array]:
+        return _with_skip(at, _active(at, bias) * slope + intercept)
+
+    mean, square = (total / walk.count for total in walk.total(moments, bias=bias))
+    variance = jnp.maximum(square - mean * mean, 0.0) + EPSILON
+    slope = style.get("gain", 1.0) * _scale(variance, power)
+    intercept = style.get("shift", 0.0) - mean * slope
+    walk.write(output, bias=bias, slope=walk.boost * slope, intercept=walk.boost * intercept)
+    return [mean, variance]
+
+
+def _normalised_gradient(
+    walk: Walk, power: float, bias: Row, mean: Row, variance: Row, **style: Row
+) -> list[Row]:
+    def d_line(at: At, bias: Row) -> list[Array]:
+        return [_passed(at) * _active(at, bias), _passed(at)]
+
+    def d_input(at: At, bias: Row, slope: Row, constant: Row, linear: Row) -> list[Array]:
+        biased = at.frames["x"] + bias
+        return _through_relu(at, biased, _passed(at) * slope + (biased * linear + constant))
+
+    d_slope, d_shift = (walk.boost * total for total in walk.total(d_line, bias=bias))
+    gain, scale = style.get("gain", 1.0), _scale(variance, power)
+    d_gain = scale * (d_slope - mean * d_shift)
+    linear = -2.0 * power * gain * d_gain / (variance * walk.count)  # Through the variance.
+    constant = -(gain * scale * d_shift / walk.count + mean * linear)  # And through the mean.
+    slope = walk.boost * gain * scale
+    [d_bias] = walk.write(d_input, bias=bias, slope=slope, constant=constant, linear=linear)
+    return [d_bias, d_gain, d_shift] if style else [d_bias]
 
 
 def _forward(
     x: Frames, bias: Bias, norm: Norm | None, skip: Frames | None, lanes: Lanes, noise: Noise | None
 ) -> tuple[Frames, Any]:
-    mask, moments = _mask_operands(lanes, noise), None
-    extras = {} if skip is None else {"skip": skip}
-    if norm is not None:
-        sums = _moments(lanes.compute, x, bias=bias, filled=lanes.filled)
-        moments = [lanes.total_of_tiles(tile_sums) for tile_sums in sums]
-        slope, intercept = _line(lanes.counts, norm, *moments)
-        extras |= {"slope": slope[lanes.owner], "intercept": intercept[lanes.owner]}
-    [y] = _output(lanes.compute, x, bias=bias, **mask, **extras)
-    return y, (x, bias, norm, None if skip is None else (), lanes, mask, moments)
+    sweep = Sweep(_plain, 0) if norm is None else Sweep(_normalised, 2, (norm.variance_power,))
+    frames = {"x": x} if skip is None else {"x": x, "skip": skip}
+    rows = {"bias": bias} if norm is None else {"bias": bias, **norm.style}
+    y, moments = sweep(lanes, noise, frames, rows)
+    rows |= dict(zip(("mean", "variance"), moments, strict=False))
+    return y, (x, rows, norm, None if skip is None else (), lanes, noise)
 
 
 def _backward(saved: Any, dy: Frames) -> tuple[Any, ...]:
-    x, bias, norm, had_skip, lanes, mask, moments = saved
-    extras, d_norm = {}, None
+    x, rows, norm, had_skip, lanes, noise = saved
+    sweep = Sweep(_plain_gradient, 1)
     if norm is not None:
-        sums = _line_gradient(lanes.compute, x, bias=bias, dy=dy, **mask)
-        (slope, _), pull_back = jax.vjp(functools.partial(_line, lanes.counts), norm, *moments)
-        d_norm, d_total, d_squares = pull_back(tuple(map(lanes.total_of_tiles, sums)))
-        tables = {"slope": slope, "through_total": d_total, "through_squares": d_squares}
-        extras = {name: table[lanes.owner] for name, table in tables.items()}
-    dx, d_bias = _input_gradient(lanes.compute, x, bias=bias, dy=dy, **mask, **extras)
-    return dx, d_bias.sum((0, 1)), d_norm, None if had_skip is None else dy, None, None
+        sweep = Sweep(_normalised_gradient, 1 + len(norm.style), (norm.variance_power,))
+    dx, (d_bias, *d_style) = sweep(lanes, noise, {"x": x, "dy": dy}, rows)
+    d_norm = norm and norm.replace(style=dict(zip(("gain", "shift"), d_style, strict=False)))
+    return dx, d_bias.sum(0), d_norm, None if had_skip is None else dy, None, None
 
 
 @jax.custom_vjp

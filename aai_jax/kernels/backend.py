@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from aai_jax.kernels.activation import Norm, activate
-from aai_jax.kernels.convolution import convolve
+from aai_jax.kernels.convolution import convolve, convolve_and_keep
 from aai_jax.kernels.lanes import (
     HOPPER_LANES,
     HOPPER_TAPS,
@@ -36,8 +36,9 @@ def _trial(compute: Compute, x: Frames, kernel: jax.Array, table: jax.Array) -> 
 
     def layers(x: Frames, kernel: jax.Array, table: jax.Array) -> Frames:
         x = lanes.mask(x)
-        y = activate(convolve(x, kernel, compute), table[0], None, None, lanes, noise)
-        norm = Norm(1 + table, table[::-1])
+        y, x = convolve_and_keep(x, kernel, compute)
+        y = activate(y, table[0], None, None, lanes, noise)
+        norm = Norm({"gain": 1 + table, "shift": table[::-1]})
         return activate(convolve(y, kernel, compute), table[1], norm, x, lanes, noise.fork(1))
 
     y, pull_back = jax.vjp(layers, x.astype(compute.dtype), kernel, table)

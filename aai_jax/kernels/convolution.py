@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from aai_jax.kernels import winograd
-from aai_jax.kernels.lanes import HOPPER_TAPS, HOPPER_WIDTH, Compute, Frames
+from aai_jax.kernels.lanes import HOPPER_LANES, HOPPER_TAPS, HOPPER_WIDTH, Compute, Frames
 from aai_jax.kernels.members import one_by_one, one_launch
 
 Kernel = Float[Array, "_tap _in _out"]
@@ -18,6 +18,7 @@ Kernel = Float[Array, "_tap _in _out"]
 class Route(NamedTuple):
     convolve: Callable[[Frames, Kernel], Frames]
     kernel_gradient: Callable[[Frames, Frames], Kernel]
+    convolve_onto: Callable[[Frames, Kernel, Frames], Frames] | None = None  # Adds as it writes.
 
 
 def windows(x: Frames, taps: int, spacing: int = 1) -> Frames:
@@ -67,11 +68,14 @@ def _by_mosaic() -> Route:
     return Route(
         lambda x, kernel: convolve(_rows(x), kernel).reshape(x.shape),
         lambda x, dy: kernel_gradient(_rows(x), _rows(dy)),
+        lambda x, kernel, onto: convolve(_rows(x), kernel, _rows(onto)).reshape(x.shape),
     )
 
 
 def _route(x: Frames, kernel: Kernel, compute: Compute) -> Route:
-    if compute.uses_hopper_kernels(x) and kernel.shape == (HOPPER_TAPS, HOPPER_WIDTH, HOPPER_WIDTH):
+    lanes, width = x.shape[2:]
+    fits = lanes == HOPPER_LANES and kernel.shape == (HOPPER_TAPS, width, width)
+    if compute.has_kernels_for(x) and fits and width <= HOPPER_WIDTH:
         return _by_mosaic()
     if compute == Compute("float32", "cpu") and len(kernel) == winograd.TAPS:
         return Route(winograd.convolve, winograd.kernel_gradient)
@@ -86,14 +90,31 @@ def convolve(x: Frames, kernel: Kernel, compute: Compute) -> Frames:
     return _route(x, kernel, compute).convolve(x, kernel.astype(x.dtype))
 
 
-def _backward(compute: Compute, saved: tuple[Frames, Kernel], dy: Frames) -> tuple[Frames, Kernel]:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def convolve_and_keep(x: Frames, kernel: Kernel, compute: Compute) -> tuple[Frames, Frames]:
+    """Gives `x` too, for a residual connection, whose gradient then needs no pass of its own."""
+    return convolve(x, kernel, compute), x
+
+
+def _backward(
+    compute: Compute, saved: tuple[Frames, Kernel], dy: Frames, d_kept: Frames | None = None
+) -> tuple[Frames, Kernel]:
     x, kernel = saved
-    route = _route(x, kernel, compute)
-    dx = route.convolve(dy, kernel[::-1].swapaxes(1, 2).astype(dy.dtype))
+    route, flipped = _route(x, kernel, compute), kernel[::-1].swapaxes(1, 2).astype(dy.dtype)
+    if d_kept is None:
+        dx = route.convolve(dy, flipped)
+    elif route.convolve_onto:
+        dx = route.convolve_onto(dy, flipped, d_kept)
+    else:
+        dx = route.convolve(dy, flipped) + d_kept
     return dx, route.kernel_gradient(x, dy).astype(kernel.dtype)
 
 
 convolve.defvjp(lambda x, kernel, compute: (convolve(x, kernel, compute), (x, kernel)), _backward)
+convolve_and_keep.defvjp(
+    lambda x, kernel, compute: (convolve_and_keep(x, kernel, compute), (x, kernel)),
+    lambda compute, saved, gradients: _backward(compute, saved, *gradients),
+)
 
 
 def convolve_bank(x: Frames, kernels: list[Kernel], compute: Compute) -> Frames:

@@ -8,6 +8,7 @@ No grid axis may share a name with an axis of the engine's mesh: Mosaic would ta
 index for it.
 """
 
+import functools
 from typing import Any
 
 import jax
@@ -19,14 +20,16 @@ from jaxtyping import Array, BFloat16, Float32
 
 from aai_jax.kernels.lanes import HOPPER_LANES as LANES
 from aai_jax.kernels.lanes import HOPPER_TAPS as TAPS
-from aai_jax.kernels.lanes import HOPPER_WIDTH as WIDTH
 
 MULTIPROCESSORS = 132
 HALO = (TAPS - 1) * LANES
 EDGE = 64
-COMPILER_PARAMS = plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane)
+DESCEND = PREFETCH = ORDER = True
+PARTIAL = jnp.float32
+LANE_SEMANTICS = plgpu.LoweringSemantics.Lane
+COMPILER_PARAMS = plgpu.CompilerParams(lowering_semantics=LANE_SEMANTICS)
 
-Rows = BFloat16[Array, "member row 128"]
+Rows = BFloat16[Array, "member row channel"]
 
 
 def _shared(*shape: int) -> Any:
@@ -34,72 +37,101 @@ def _shared(*shape: int) -> Any:
     return plgpu.SMEM(shape, jnp.bfloat16, transforms=swizzled)
 
 
-def convolve(x: Rows, kernel: BFloat16[Array, "member 5 128 128"]) -> Rows:
-    """Weights stay in shared memory. Two warpgroups alternate: one loads while one multiplies."""
-    members, rows, _ = x.shape
-    step, blocks = 64, max(MULTIPROCESSORS // members, 1)
-    stride = 2 * blocks
+def convolve(x: Rows, kernel: BFloat16[Array, "member 5 in out"], onto: Rows | None = None) -> Rows:
+    """Weights stay in shared memory. Two warpgroups take half a tile each, and take turns: one
+    stores and loads while the other multiplies. The result is added to `onto`, in place."""
+    members, rows, width = x.shape
+    step, tiles = 64, rows // 128
+    blocks = min(max(MULTIPROCESSORS // members, 1), tiles)
 
     def body(x_ref: Any, kernel_ref: Any, y_ref: Any, *scratch: Any) -> None:
-        weights, windows, weights_ready, window_ready = scratch
+        weights, windows, staging, weights_ready, window_ready, may_multiply, may_stage = scratch
         member, block, group = map(lax.axis_index, ("stacked", "block", "group"))
-        first, window = group * blocks + block, windows.at[group]
-        count = lax.div(rows // step - first + stride - 1, stride)
+        window, count = windows.at[group], lax.div(tiles - block + blocks - 1, blocks)
+
+        def piece(index: Array | int) -> Array:
+            """From the last: the sweep before wrote those last, so the L2 cache holds them."""
+            place = block + index * blocks
+            return 2 * (tiles - 1 - place if DESCEND else place) + group
+
+        def source(index: Array | int) -> Any:
+            # Counted in frames, so that the compiler can see that the row is aligned.
+            frame = piece(index) * (step // LANES) - TAPS // 2
+            frame = jnp.clip(frame, 0, (rows - step - HALO) // LANES)
+            return x_ref.at[member, pl.ds(frame * LANES, step + HALO)]
+
+        def fetch(index: Array | int) -> None:
+            plgpu.copy_gmem_to_smem(source(index), window, window_ready.at[group])
+            if PREFETCH:
+                pl.when(index + 1 < count)(lambda: plgpu.async_prefetch(source(index + 1)))
+
+        fetch(0)
 
         @pl.when(group == 0)
         def load_weights() -> None:
             for tap in range(TAPS):
                 plgpu.copy_gmem_to_smem(kernel_ref.at[member, tap], weights.at[tap], weights_ready)
 
-        def fetch(piece: Array) -> None:
-            # Counted in frames, so that the compiler can see that the row is aligned.
-            frame = jnp.clip(piece * (step // LANES) - TAPS // 2, 0, (rows - step - HALO) // LANES)
-            source = x_ref.at[member, pl.ds(frame * LANES, step + HALO)]
-            plgpu.copy_gmem_to_smem(source, window, window_ready.at[group])
-
-        def multiply(total: Any) -> Array:
-            for tap in range(TAPS):
-                plgpu.wgmma(total, window.at[pl.ds(tap * LANES, step)], weights.at[tap])
-            return total[...]
-
-        pl.when(count > 0)(lambda: fetch(first))
         plgpu.barrier_wait(weights_ready)
 
         @pl.loop(0, count)
         def each_piece(index: Array) -> None:
-            piece = first + index * stride
-            plgpu.barrier_wait(window_ready.at[group])
-            y = pl.run_scoped(multiply, plgpu.ACC((step, WIDTH), jnp.float32))
-            window[pl.ds(0, step)] = y.astype(jnp.bfloat16)
-            plgpu.commit_smem()
-            target = y_ref.at[member, pl.ds(piece * step, step)]
-            plgpu.copy_smem_to_gmem(window.at[pl.ds(0, step)], target)
-            plgpu.wait_smem_to_gmem(0, wait_read_only=True)
-            pl.when(index + 1 < count)(lambda: fetch(piece + stride))
+            turn = 2 * index + group
 
-    return plgpu.kernel(
+            def await_turn(barriers: Any) -> None:
+                pl.when(turn > 0)(lambda: plgpu.barrier_wait(barriers.at[group]))
+
+            def pass_turn(barriers: Any) -> None:
+                pl.when(turn + 1 < 2 * count)(lambda: plgpu.barrier_arrive(barriers.at[1 - group]))
+
+            def multiply(total: Any) -> Array:
+                for tap in range(TAPS):
+                    plgpu.wgmma(total, window.at[pl.ds(tap * LANES, step)], weights.at[tap])
+                if ORDER:
+                    pass_turn(may_multiply)
+                return total[...]
+
+            plgpu.barrier_wait(window_ready.at[group])
+            if ORDER:
+                await_turn(may_multiply)
+            y = pl.run_scoped(multiply, plgpu.ACC((step, width), jnp.float32))
+            pl.when(index + 1 < count)(lambda: fetch(index + 1))
+            await_turn(may_stage)
+            staging[...] = y.astype(jnp.bfloat16)
+            plgpu.commit_smem()
+            target = y_ref.at[member, pl.ds(piece(index) * step, step)]
+            plgpu.copy_smem_to_gmem(staging, target, reduction_op=None if onto is None else "add")
+            plgpu.wait_smem_to_gmem(0, wait_read_only=True)
+            pass_turn(may_stage)
+
+    launch = functools.partial(
+        plgpu.kernel,
         body,
-        out_type=jax.ShapeDtypeStruct(x.shape, x.dtype),
         grid=(members, blocks),
         grid_names=("stacked", "block"),
         num_threads=2,
         thread_name="group",
         scratch_types=[
-            _shared(TAPS, WIDTH, WIDTH),
-            _shared(2, step + HALO, WIDTH),
+            _shared(TAPS, width, width),
+            _shared(2, step + HALO, width),
+            _shared(step, width),
             plgpu.Barrier(num_arrivals=TAPS),
-            plgpu.Barrier(num_barriers=2),
+            *[plgpu.Barrier(num_barriers=2)] * 3,
         ],
         compiler_params=COMPILER_PARAMS,
-    )(x, kernel)
+        kernel_name="convolve",
+    )
+    if onto is None:
+        return launch(out_type=jax.ShapeDtypeStruct(x.shape, x.dtype))(x, kernel)
+    return pl.run_state(lambda y_ref: launch()(x, kernel, y_ref) or None)(onto)
 
 
 def kernel_gradient(x: Rows, dy: Rows) -> Float32[Array, "member 5 128 128"]:
     """One warpgroup a tap, and one block for each half of the input channels and share of rows."""
-    members, rows, _ = x.shape
-    step, stages, half_width = 128, 4, WIDTH // 2
+    members, rows, width = x.shape
+    step, stages, half_width, halves = 128, 4, 64, width // 64
     pieces = (rows - 2 * EDGE) // step
-    shares = max(min(MULTIPROCESSORS // (2 * members), pieces), 1)
+    shares = max(min(MULTIPROCESSORS // (halves * members), pieces), 1)
 
     def body(x_ref: Any, dy_ref: Any, gradient_ref: Any, *scratch: Any) -> None:
         x_stages, dy_stages, full, empty = scratch
@@ -137,21 +169,22 @@ def kernel_gradient(x: Rows, dy: Rows) -> Float32[Array, "member 5 128 128"]:
 
             return total[...]
 
-        accumulator = plgpu.ACC((half_width, WIDTH), jnp.float32)
-        gradient_ref[member, share, tap, channels] = pl.run_scoped(multiply, accumulator)
+        accumulator = plgpu.ACC((half_width, width), jnp.float32)
+        gradient_ref[member, share, tap, channels] = pl.run_scoped(multiply, accumulator).astype(PARTIAL)
 
     return plgpu.kernel(
         body,
-        out_type=jax.ShapeDtypeStruct((members, shares, TAPS, WIDTH, WIDTH), jnp.float32),
-        grid=(members, shares, 2),
+        out_type=jax.ShapeDtypeStruct((members, shares, TAPS, width, width), PARTIAL),
+        grid=(members, shares, halves),
         grid_names=("stacked", "share", "half"),
         num_threads=TAPS,
         thread_name="tap",
         scratch_types=[
             _shared(stages, step + HALO, half_width),
-            _shared(stages, step, WIDTH),
+            _shared(stages, step, width),
             plgpu.Barrier(num_arrivals=2, num_barriers=stages),
             plgpu.Barrier(num_arrivals=TAPS, num_barriers=stages),
         ],
         compiler_params=COMPILER_PARAMS,
-    )(x, dy).sum(1)
+        kernel_name="kernel_gradient",
+    )(x, dy).sum(1, jnp.float32)

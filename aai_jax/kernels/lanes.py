@@ -34,8 +34,8 @@ class Compute:
             return functools.reduce(jnp.add, jnp.unstack(frames, axis=1))
         return frames.sum(1)
 
-    def uses_hopper_kernels(self, frames: Frames) -> bool:
-        fits = frames.shape[2:] == (HOPPER_LANES, HOPPER_WIDTH) and frames.dtype == jnp.bfloat16
+    def has_kernels_for(self, frames: Frames) -> bool:
+        fits = frames.shape[-1] % 64 == 0 and frames.dtype == jnp.bfloat16
         return self.backend == "hopper" and fits
 
 
@@ -47,6 +47,22 @@ class Grid(NamedTuple):
     utterances: int
 
 
+def _runs(
+    lane: Int[Array, " utterance"],
+    first_tile: Int[Array, " utterance"],
+    lengths: Int[Array, " utterance"],
+    grid: Grid,
+) -> Int[Array, "run 4"]:
+    """Lane, first tile, tiles and real frames of each utterance with the empty tiles after it,
+    and then of the empty tiles that open each lane. Together they cover the batch once."""
+    lane = jnp.concatenate([lane, jnp.arange(grid.lanes)])
+    first_tile, lengths = (jnp.pad(column, (0, grid.lanes)) for column in (first_tile, lengths))
+    later = first_tile >= (first_tile + (lengths > 0))[:, None]
+    ends = jnp.where((lane == lane[:, None]) & (lengths > 0) & later, first_tile, grid.tiles).min(1)
+    used = (lengths > 0) | (jnp.arange(len(lane)) >= len(lane) - grid.lanes)
+    return jnp.stack([lane, first_tile, (ends - first_tile) * used, lengths], axis=1)
+
+
 class Lanes(struct.PyTreeNode):
     """Where each utterance lies. Unused places for utterances have length 0."""
 
@@ -55,6 +71,7 @@ class Lanes(struct.PyTreeNode):
     filled: Int[Array, "tile lane"]  # Its real frames.
     lengths: Int[Array, " utterance"]
     ownership: Float[Array, "utterance tile_and_lane"]
+    runs: Int[Array, "run 4"]
     compute: Compute = struct.field(pytree_node=False)
 
     @classmethod
@@ -75,6 +92,7 @@ class Lanes(struct.PyTreeNode):
             filled=(owns * jnp.minimum(lengths[:, None, None] - rank * TILE, TILE)).sum(0),
             lengths=lengths,
             ownership=owns.reshape(len(lengths), -1).astype(jnp.float32),
+            runs=_runs(lane, first_tile, lengths, grid),
             compute=compute,
         )
 

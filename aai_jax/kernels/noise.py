@@ -34,8 +34,11 @@ def tile_counter(channels: int) -> UInt32[Array, "16 1 channel"]:
     return jnp.arange(TILE * channels, dtype=jnp.uint32).reshape(TILE, 1, channels)
 
 
-def kept(key: Bits, counter: Bits, threshold: Bits) -> Bool[Array, "..."]:
-    return mix(key, counter) >= threshold
+def survives(key: Bits, counter: Bits, rank: Array, threshold: Bits) -> Bool[Array, "..."]:
+    """Multiply-shift hashing: the place within a tile is mixed once for the whole utterance, and
+    each tile then costs one multiplication, by a factor of its own."""
+    odd = np.uint32(1)
+    return (mix(key, counter) | odd) * (derive(key, -1 - rank) | odd) >= threshold
 
 
 class Noise(struct.PyTreeNode):
@@ -49,22 +52,20 @@ class Noise(struct.PyTreeNode):
         return self.replace(keys=derive(self.keys, number))
 
     @property
-    def threshold(self) -> UInt32[Array, ""]:
+    def threshold(self) -> UInt32[Array, "*member"]:
         return (self.dropout * 2.0**32).astype(jnp.uint32)
 
     @property
-    def boost(self) -> Float[Array, ""]:
+    def boost(self) -> Float[Array, "*member"]:
         return 1 / (1 - self.dropout)
-
-    def tile_keys(self, lanes: Lanes) -> UInt32[Array, "tile lane"]:
-        return derive(self.keys[lanes.owner], lanes.rank)
 
     def drop(self, values: PerUtterance) -> PerUtterance:
         counter = jnp.arange(values.shape[1], dtype=jnp.uint32)
-        return jnp.where(kept(self.keys[:, None], counter, self.threshold), values * self.boost, 0)
+        return jnp.where(mix(self.keys[:, None], counter) >= self.threshold, values * self.boost, 0)
 
     def normal(self, lanes: Lanes, channels: int) -> Frames:
-        bits = mix(self.tile_keys(lanes)[:, None, :, None], tile_counter(channels))
+        tile_keys = derive(self.keys[lanes.owner], lanes.rank)
+        bits = mix(tile_keys[:, None, :, None], tile_counter(channels))
         uniform = ((bits >> 9).astype(jnp.float32) + 0.5) * 2.0**-22 - 1  # Never -1 or 1.
         return 2**0.5 * jax.lax.erf_inv(uniform)
 

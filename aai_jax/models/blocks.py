@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from aai_jax.config import Network
 from aai_jax.kernels.activation import Norm, activate
-from aai_jax.kernels.convolution import convolve, convolve_bank
+from aai_jax.kernels.convolution import convolve, convolve_and_keep, convolve_bank
 from aai_jax.kernels.lanes import Compute, Frames, Lanes, PerUtterance
 from aai_jax.kernels.noise import Noise, fork
 
@@ -87,20 +87,21 @@ class ConvBlocks(nn.Module):
         biases = self.param("bias", nn.initializers.zeros, (self.blocks, 2, width))
         plain = Norm(variance_power=0.5 if self.network.sigma == "deviation" else 1.0)
 
-        def layer(x: Frames, skip: Frames | None, weights: Any) -> Frames:
-            number, kernel, bias, own_style = weights
+        def finish(convolved: Frames, skip: Frames | None, weights: Any) -> Frames:
+            number, bias, own_style = weights
             norm = plain if self.normalised else None
             if own_style is not None:
-                norm = plain.replace(gain=1 + own_style[0], shift=own_style[1])
-            convolved = convolve(x, kernel, lanes.compute)
+                norm = plain.replace(style={"gain": 1 + own_style[0], "shift": own_style[1]})
             return activate(convolved, bias, norm, skip, lanes, fork(noise, number))
 
         def block(x: Frames, weights: Any) -> Frames:
-            first, second = _unstack(weights)
-            return layer(layer(x, None, first), x if self.residual else None, second)
+            (first_kernel, first), (second_kernel, second) = _unstack(weights)
+            y, x = convolve_and_keep(x, first_kernel, lanes.compute)
+            y = convolve(finish(y, None, first), second_kernel, lanes.compute)
+            return finish(y, x if self.residual else None, second)
 
         numbers = jnp.arange(2 * self.blocks).reshape(-1, 2)
-        return _each_block(block, lanes.mask(x), (numbers, kernels, biases, style), lanes.compute)
+        return _each_block(block, lanes.mask(x), (kernels, (numbers, biases, style)), lanes.compute)
 
 
 class DenseBlocks(nn.Module):

@@ -74,12 +74,13 @@ def test_the_written_gradient_is_the_formulas(power, dropout):
     rng, packed = np.random.default_rng(1), Packed([12, 45, 28], lanes=2)
     lanes = packed.lanes
     x, skip, dy = (jnp.float32(rng.normal(size=(packed.grid.tiles, 16, 2, 5))) for _ in range(3))
+    skip = lanes.mask(skip)
     bias, gain, shift = (jnp.float32(rng.normal(size=s) / 2) for s in [5, (4, 5), (4, 5)])
     noise = Noise(jnp.arange(4, dtype=jnp.uint32), jnp.float32(0.3)) if dropout else None
     mask = activate(jnp.ones_like(x), 0 * bias, None, None, lanes, noise)
 
     def written(x, bias, gain, shift, skip):
-        return activate(x, bias, power and Norm(gain, shift, power), skip, lanes, noise)
+        return activate(x, bias, power and Norm({"gain": gain, "shift": shift}, power), skip, lanes, noise)
 
     def formula(x, bias, gain, shift, skip):
         y = jax.nn.relu(x + bias)

@@ -82,6 +82,14 @@ def test_the_trial_of_the_kernels_tells_rounding_from_a_fault(monkeypatch):
 def test_the_kernels_match_xla_when_interpreted_on_the_cpu(monkeypatch):
     from jax._src.pallas.mosaic_gpu.interpret.params import InterpretGPUParams
 
+    def store(source, target, reduction_op, real=plgpu.copy_smem_to_gmem):
+        if reduction_op == "add":  # The interpreter cannot add as it copies.
+            source[...] += target[...]
+            plgpu.commit_smem()
+        real(source, target)
+
+    monkeypatch.setattr(plgpu, "copy_smem_to_gmem", store)
+    monkeypatch.setattr("aai_jax.kernels.hopper_sweep.RING", 2)
     interpreted = functools.partial(plgpu.kernel, interpret=InterpretGPUParams())
     monkeypatch.setattr(plgpu, "kernel", interpreted)
     monkeypatch.setattr("aai_jax.kernels.hopper_convolution.MULTIPROCESSORS", 4)
