@@ -52,7 +52,8 @@ def _score_batch(
         metrics.rmse(predicted + misplaced, measured, lanes),
         metrics.pcc(predicted, measured, lanes),
     )
-    return jnp.stack(scores, axis=1)
+    recorded = True if batch.present is None else batch.present[:, None]
+    return jnp.where(recorded, jnp.stack(scores, axis=1), jnp.nan)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -76,7 +77,7 @@ class Scorer:
         return Layout(common_grid([packing]), self._compute), tables
 
     def scores(self, system: System, weights: Weights, utterances: Indices) -> Scores:
-        """In the order of the corpus."""
+        """In the order of the corpus. NaN for a channel that was not recorded."""
         layout, tables = self._batches(utterances, system.gap)
         fixed = system, layout, jax.device_put(weights), self._corpus, self._postures
         by_place = np.stack(jax.device_get([_score_batch(*fixed, table) for table in tables]))

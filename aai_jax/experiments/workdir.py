@@ -9,6 +9,7 @@ from pathlib import Path
 import filelock
 
 from aai_jax import files, store
+from aai_jax.config import Config
 from aai_jax.config.loading import AnyConfig, flatten
 from aai_jax.errors import InputError
 from aai_jax.models.stage import Weights
@@ -24,6 +25,8 @@ MAY_CHANGE = (
     "engine.cache_encodings",
     "engine.checkpoint_seconds",
 )
+# A folder keeps these unless the config sets them. The values are those of folders that lack them.
+KEPT_DATA_SETTINGS = {"folds": 10**6, "checks": False}
 CURE = "Give a new --workdir."
 
 
@@ -42,6 +45,11 @@ class Workdir:
             return config
         record = files.read_json(self.folder / RECORD, FORMAT_VERSION)
         try:
+            if isinstance(config, Config):
+                data = record["config"]["data"] = KEPT_DATA_SETTINGS | record["config"]["data"]
+                kept = KEPT_DATA_SETTINGS.keys() - config.data.model_dump(exclude_defaults=True)
+                own = config.data.model_copy(update={name: data[name] for name in kept})
+                config = config.model_copy(update={"data": own})
             stored = config.model_validate(record["config"])
         except (KeyError, ValueError) as error:
             raise InputError(

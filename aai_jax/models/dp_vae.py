@@ -104,6 +104,8 @@ class Vae(Stage):
         decoded = _call(
             self.decoder(batch), weights, content, speaker, lanes, fork(noise, "decoder")
         )
+        if self.domain == "articulatory":
+            decoded = batch.where_recorded(decoded)
         error = losses.frame_distance(decoded, self.features(batch), lanes, self.network.distance)
         kl = losses.kl_divergence(mean, log_variance, lanes)
         return {"reconstruction": error, "kl": kl}, decoded
@@ -196,6 +198,7 @@ class DualPath(Stage):
         how = batch.lanes, self.network.distance
         inverted = self._invert(weights, batch, encodings, noise)
         decoded = self._decode(weights, batch, inverted, fork(noise, "decoder"))
+        decoded = batch.where_recorded(decoded)
         terms = {
             "content": losses.frame_distance(inverted["content"], encodings["true_content"], *how),
             "trajectory": losses.frame_distance(decoded, batch.ema, *how),

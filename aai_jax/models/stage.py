@@ -4,10 +4,11 @@ import abc
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
-from jaxtyping import Array, Float, PRNGKeyArray
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from aai_jax.config import Config, Training
-from aai_jax.kernels.lanes import Frames, Lanes
+from aai_jax.kernels.lanes import Frames, Lanes, PerUtterance
 from aai_jax.kernels.noise import Noise
 from aai_jax.models.losses import Term
 
@@ -22,17 +23,34 @@ class Batch(NamedTuple):
 
     lanes: Lanes
     mfcc: Frames
-    ema: Frames
+    ema: Frames  # 0 in a channel that was not recorded.
+    # None if the corpus lacks no channel, so that its compiled step holds no mask.
+    present: Bool[Array, "utterance channel"] | None = None
+
+    def where_recorded(self, trajectories: Frames) -> Frames:
+        """0 where `ema` is 0 for want of a sensor, so that those channels add no loss."""
+        if self.present is None:
+            return trajectories
+        return jnp.where(self.present[self.lanes.owner][:, None], trajectories, 0)
+
+    def channel_mean(self, scores: PerUtterance) -> Float[Array, " utterance"]:
+        return scores.mean(-1, where=self.present)
 
 
 def standardised(
-    lanes: Lanes, mfcc: Frames, targets: Frames, statistics: Mapping[str, Float[Array, " _"]]
+    lanes: Lanes,
+    mfcc: Frames,
+    targets: Frames,
+    statistics: Mapping[str, Float[Array, " _"]],
+    present: Bool[Array, "utterance channel"] | None = None,
 ) -> Batch:
-    return Batch(
+    batch = Batch(
         lanes,
         lanes.mask((mfcc - statistics["mfcc_mean"]) / statistics["mfcc_scale"]),
         lanes.mask((targets - statistics["target_mean"]) / statistics["target_scale"]),
+        present,
     )
+    return batch._replace(ema=batch.where_recorded(batch.ema))
 
 
 def in_millimetres(predicted: Frames, statistics: Mapping[str, Float[Array, " _"]]) -> Frames:

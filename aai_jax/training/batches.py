@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from aai_jax.features.prepared import Prepared
 from aai_jax.kernels.lanes import Compute, Grid, Lanes
@@ -18,11 +18,13 @@ Table = Int[Array, "place 8"]
 class DeviceCorpus(NamedTuple):
     frames: Float[Any, "row column"]  # MFCCs and then EMA.
     origins: Float[Any, "utterance channel"]
+    present: Bool[Any, "utterance channel"] | None = None  # None if no channel is absent.
 
     @classmethod
     def of(cls, prepared: Prepared, origins: Float[np.ndarray, "utterance channel"]) -> Self:
         """Still on the host, until it is put on a device."""
-        return cls(np.asarray(prepared.frames), origins.astype(np.float32))
+        present = None if prepared.present.all() else prepared.present
+        return cls(np.asarray(prepared.frames), origins.astype(np.float32), present)
 
 
 def raw_batch(corpus: DeviceCorpus, table: Table, grid: Grid, compute: Compute) -> Batch:
@@ -31,7 +33,9 @@ def raw_batch(corpus: DeviceCorpus, table: Table, grid: Grid, compute: Compute) 
     lanes = Lanes.place(lane, first_tile, table[:, Column.LENGTH], grid, compute)
     frames = lanes.gather(corpus.frames, table[:, Column.FIRST_ROW])
     mfcc, ema = jnp.split(frames, [frames.shape[-1] - corpus.origins.shape[-1]], axis=-1)
-    return Batch(lanes, mfcc, ema - lanes.spread(corpus.origins[table[:, Column.UTTERANCE]]))
+    utterances = table[:, Column.UTTERANCE]
+    present = None if corpus.present is None else corpus.present[utterances]
+    return Batch(lanes, mfcc, ema - lanes.spread(corpus.origins[utterances]), present)
 
 
 def assemble(
@@ -41,4 +45,5 @@ def assemble(
     compute: Compute,
     statistics: Mapping[str, Array],
 ) -> Batch:
-    return standardised(*raw_batch(corpus, table, grid, compute), statistics)
+    lanes, mfcc, targets, present = raw_batch(corpus, table, grid, compute)
+    return standardised(lanes, mfcc, targets, statistics, present)

@@ -152,5 +152,8 @@ class Step:
         predicted, measured = (in_millimetres(x, frozen["statistics"]) for x in (output, batch.ema))
         real = (batch.lanes.lengths > 0).astype(jnp.float32)
         rmse, pcc = (f(predicted, measured, batch.lanes) for f in (metrics.rmse, metrics.pcc))
-        scores = {"rmse_mm": rmse.mean(-1), "pcc": jnp.nan_to_num(jnp.nanmean(pcc, axis=-1))}
+        scores = {
+            "rmse_mm": batch.channel_mean(rmse),
+            "pcc": jnp.nan_to_num(jnp.nanmean(pcc, axis=-1)),
+        }
         return terms | {name: Term(score, real) for name, score in scores.items()}

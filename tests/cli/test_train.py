@@ -12,7 +12,8 @@ import pytest
 
 from aai_jax import store
 from aai_jax.cli.main import main
-from aai_jax.config.loading import FIELDS, flatten
+from aai_jax.config import Config
+from aai_jax.config.loading import flatten
 from tests.support.corpora import TINY, make_utterance, make_utterances, write_corpus
 from tests.support.jobs import identical
 
@@ -21,7 +22,7 @@ LAUNCH = [sys.executable, "-m", "aai_jax.launch"]
 TINY_FLAGS = [
     f"--config.{name}={value}"
     for name, value in flatten(TINY.model_dump()).items()
-    if value != FIELDS[name]
+    if value != flatten(Config().model_dump())[name]
 ]
 FLOORS_ONLY = ["--config.systems", "mean", "--config.system=mean"]
 
@@ -49,7 +50,10 @@ def _foreign_files(data, work):
 BAD_INPUT = {
     "no folder": (lambda data, work: shutil.rmtree(data), []),
     "holds no recordings": (lambda data, work: [p.unlink() for p in data.rglob("*.mat")], []),
-    "one speaker only, F01": (lambda data, work: shutil.rmtree(data / "M01"), []),
+    "by one speaker, F01": (
+        lambda data, _: [p.unlink() for p in sorted(data.rglob("*.mat"))[1:]],
+        [],
+    ),
     "is truncated": (_truncate, []),
     "MATLAB 7.3 file. Save it again": (_matlab_7_3, []),
     "same recording under two speakers": (_twin, []),

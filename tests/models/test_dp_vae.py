@@ -8,7 +8,7 @@ import pytest
 from aai_jax.kernels.lanes import Compute
 from aai_jax.kernels.noise import Noise
 from aai_jax.models.networks import Decoder
-from aai_jax.models.stage import Batch
+from aai_jax.models.stage import Batch, standardised
 from aai_jax.models.systems import registered_systems
 from tests.support import reference
 from tests.support.batches import Packed, relative_error, tree_error
@@ -151,3 +151,18 @@ def test_swapping_the_speaker_embedding_changes_the_decoders_output():
     )
     assert relative_error(swapped[0], own[0]) > 0.1
     assert np.array_equal(swapped[2], own[2])
+
+
+@pytest.mark.parametrize(("name", "term"), [("ar-VAE", "reconstruction"), ("DP-VAE", "trajectory")])
+def test_a_channel_that_was_not_recorded_adds_no_loss(name, term):
+    stage, (packed, batch) = stage_named(name), make_batch()
+    present = jnp.ones((4, 4), bool).at[1, 2:].set(False)
+    same = {"mfcc_mean": 0, "mfcc_scale": 1, "target_mean": 0, "target_scale": 1}
+    same = jax.tree.map(jnp.atleast_1d, jax.tree.map(float, same))
+    masked = standardised(*batch[:3], same, present)
+    terms, output = run_loss(stage, random_weights(stage), masked)
+    errors = [np.abs(a - b) for a, b in zip(packed.unpack(output), EMA, strict=True)]
+    wanted = [errors[0].sum(), errors[1][:, :2].sum(), errors[2].sum(), 0]
+    assert np.array(terms[term].total) == pytest.approx(wanted, rel=1e-4)
+    assert not packed.unpack(masked.ema)[1][:, 2:].any()
+    assert masked.channel_mean(jnp.arange(16.0).reshape(4, 4))[:2].tolist() == [1.5, 4.5]

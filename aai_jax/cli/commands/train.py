@@ -12,7 +12,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--data",
-        help="a folder of recordings, or 'bundled'; without it, a small preset trains on the "
+        action="extend",
+        nargs="+",
+        help="folders of recordings, or 'bundled'; without it, a small preset trains on the "
         "bundled simulated corpus",
     )
     parser.add_argument("--workdir", type=Path, help="default: runs/CONFIG-DATA")
@@ -20,13 +22,16 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> None:
+    from aai_jax.config import Config
     from aai_jax.config.loading import KINDS, load_config, override
     from aai_jax.corpus.folder import BUNDLED, read_corpus
+    from aai_jax.protocol.channels import channels_of
     from aai_jax.report.display import Display
 
     config, demo = load_config(flags.config, demo=flags.data is None)
     config = override(config, flags.overrides)
-    corpus = read_corpus(BUNDLED if flags.data is None else flags.data)
+    sensors = config.data.sensors if isinstance(config, Config) else ()
+    corpus = read_corpus(flags.data or BUNDLED, channels_of(sensors) or None)
 
     from aai_jax.experiments import hardware  # After the checks that need no JAX.
 
