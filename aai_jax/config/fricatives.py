@@ -26,9 +26,9 @@ class FricativeConfig(Settings, frozen=True):
     """The defaults are the paper's."""
 
     speakers: Annotated[tuple[str, ...], Field(max_length=2)] = ()  # The model is the first one's.
-    slopes: dict[str, Slope] = Field({"fsew0": 0.94, "msak0": 1.12})
+    slopes: dict[str, Slope] = Field(default={"fsew0": 0.94, "msak0": 1.12})
     estimate_slopes: bool = False  # Even where they are stated.
-    sweep: tuple[Slope, ...] = tuple(step / 50 for step in range(35, 71))
+    sweep: tuple[Slope, ...] = tuple(step / 50 for step in range(38, 67))
     atoms: Sizes = (24, 72, 120)
     adjacent_frames: Sizes = (1, 3, 5)
     principal_components: Sizes = (24, 35, 35)

@@ -1,6 +1,7 @@
 """MFCCs as torchaudio computes them."""
 
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Float
@@ -14,6 +15,7 @@ from aai_jax.protocol.channels import FRAME_RATE
 SAMPLE_RATE = 16000
 HOP = SAMPLE_RATE // FRAME_RATE
 RANGE_DB = 80
+WARP_BREAK_HZ = 5000
 PIECE_BANDS = 16
 BLOCK_FRAMES = 64  # So few spectra stay in the processor's cache.
 PAPER = FrontEnd(f_max=8000)
@@ -41,10 +43,23 @@ def resampled(audio: ArrayLike, sample_rate: float) -> Audio:
     return soxr.resample(samples, float(sample_rate), SAMPLE_RATE, "HQ")
 
 
-def mel_bank(settings: FrontEnd) -> Float[np.ndarray, "bin band"]:
-    """Triangles of height 1, evenly spaced on the HTK mel scale."""
-    edges = np.geomspace(700 + settings.f_min, 700 + settings.f_max, settings.mel_bands + 2) - 700
-    bins = np.fft.rfftfreq(settings.fft_samples, 1 / SAMPLE_RATE)
+def warped(hertz: Float[np.ndarray, " _"], slope: float) -> Float[np.ndarray, " _"]:
+    """`slope` times the frequency up to 5 kHz, and from there a straight line to 8 kHz.
+
+    A short vocal tract has high formants, and so takes a slope under 1.
+    """
+    top = SAMPLE_RATE / 2
+    return np.interp(hertz, [0, WARP_BREAK_HZ, top], [0, slope * WARP_BREAK_HZ, top])
+
+
+def mel_edges(settings: FrontEnd) -> Float[np.ndarray, " edge"]:
+    return np.geomspace(700 + settings.f_min, 700 + settings.f_max, settings.mel_bands + 2) - 700
+
+
+def mel_bank(settings: FrontEnd, slope: float = 1.0) -> Float[np.ndarray, "bin band"]:
+    """Triangles of height 1, evenly spaced on the HTK mel scale of the warped frequency."""
+    edges = mel_edges(settings)
+    bins = warped(np.fft.rfftfreq(settings.fft_samples, 1 / SAMPLE_RATE), slope)
     triangles = [np.interp(bins, corners, [0, 1, 0]) for corners in sliding_window_view(edges, 3)]
     return np.stack(triangles, axis=1)
 
@@ -63,32 +78,38 @@ def _bank_in_pieces(settings: FrontEnd) -> list[tuple[slice, slice, Float[np.nda
 
 
 @functools.cache
-def _matrices(settings: FrontEnd) -> tuple[np.ndarray, ...]:
-    """The periodic Hann window and the orthonormal DCT-II."""
+def cosines(settings: FrontEnd) -> Float[np.ndarray, "band coefficient"]:
+    """The orthonormal DCT-II."""
     bands, orders = np.arange(settings.mel_bands), np.arange(settings.coefficients)
-    cosines = np.cos(np.pi / len(bands) * np.outer(bands + 0.5, orders))
-    cosines /= np.linalg.norm(cosines, axis=0)
-    window = np.hanning(settings.window_samples + 1)[:-1]
-    return tuple(matrix.astype(np.float32) for matrix in (window, cosines))
+    matrix = np.cos(np.pi / len(bands) * np.outer(bands + 0.5, orders))
+    return (matrix / np.linalg.norm(matrix, axis=0)).astype(np.float32)
 
 
-def cepstra(audio: Audio, settings: FrontEnd) -> Float[np.ndarray, "frame coefficient"]:
-    """MFCCs of 16 kHz audio. Frame `i` is centred on `i` hundredths of a second."""
+def squared_spectra(audio: Audio, settings: FrontEnd) -> Iterator[tuple[slice, np.ndarray]]:
+    """Blocks of frames under a periodic Hann window. Each bin has two columns: the squares of its
+    real and imaginary part. Frame `i` is centred on `i` hundredths of a second."""
     import scipy.fft  # Faster than NumPy's, and not needed once a corpus is cached.
 
-    (window, cosines), bank = _matrices(settings), _bank_in_pieces(settings)
+    window = np.hanning(settings.window_samples + 1)[:-1].astype(np.float32)
     padded = np.pad(audio, ((len(window) + 1) // 2, len(window) // 2), mode="reflect")
     frames = sliding_window_view(padded, len(window))[::HOP]
-    bands = np.empty((len(frames), settings.mel_bands), np.float32)
     windowed = np.zeros((BLOCK_FRAMES, settings.fft_samples), np.float32)
     for start in range(0, len(frames), BLOCK_FRAMES):
         block = frames[start : start + BLOCK_FRAMES]
         np.multiply(block, window, out=windowed[: len(block), : len(window)])
         squares = np.square(scipy.fft.rfft(windowed[: len(block)]).view(np.float32))
+        yield slice(start, start + len(block)), squares
+
+
+def cepstra(audio: Audio, settings: FrontEnd) -> Float[np.ndarray, "frame coefficient"]:
+    """MFCCs of 16 kHz audio."""
+    bank = _bank_in_pieces(settings)
+    bands = np.empty((len(audio) // HOP + 1, settings.mel_bands), np.float32)
+    for frames, squares in squared_spectra(audio, settings):
         for bins, own, weights in bank:
-            np.matmul(squares[:, bins], weights, out=bands[start : start + len(block), own])
+            np.matmul(squares[:, bins], weights, out=bands[frames, own])
     decibels = 10 * np.log10(np.maximum(bands, 1e-10))
-    return np.maximum(decibels, decibels.max() - RANGE_DB) @ cosines
+    return np.maximum(decibels, decibels.max() - RANGE_DB) @ cosines(settings)
 
 
 def mfcc(audio: ArrayLike, sample_rate: float) -> Float[np.ndarray, "frame 40"]:

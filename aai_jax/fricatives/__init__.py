@@ -1,0 +1,1 @@
+"""Fricative inversion from one training speaker: relevant atoms into a Gaussian mixture."""
