@@ -1,5 +1,7 @@
 """Averages scores over channels, utterances, seeds and folds, and stores them."""
 
+import importlib.metadata
+import platform
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +10,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from aai_jax import files, store
+from aai_jax import __version__, files, store
 from aai_jax.evaluation.scoring import MEASURES
 from aai_jax.features.prepared import Prepared
 from aai_jax.protocol.channels import tongue_columns
@@ -16,6 +18,7 @@ from aai_jax.protocol.splits import Fold
 
 FORMAT_VERSION = 1
 RESULTS, UTTERANCE_SCORES = "results.json", "utterance_scores.npz"
+LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "soxr")
 
 # Every utterance of the corpus, from the fold that held its speaker out. NaN where that failed,
 # and in channels that the utterance or the fold's training data lack.
@@ -50,6 +53,11 @@ def summarise(
         "failed_folds": [f.held_out for f in folds if np.isnan(scores[:, f.test, 0]).all(-1).any()],
         "folds": {fold.held_out: _summary(scores, [fold], tongue) for fold in folds},
     }
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: importlib.metadata.version(name) for name in LIBRARIES}
+    return {"aai-jax": __version__, "python": platform.python_version(), **libraries}
 
 
 def write_results(

@@ -1,15 +1,13 @@
 """Fits the floors, scores every system, and stores the results and the model."""
 
 import functools
-import importlib.metadata
-import platform
 from typing import Any
 
 import numpy as np
 
 import aai_jax
 from aai_jax import store
-from aai_jax.evaluation.results import SystemScores, summarise, write_results
+from aai_jax.evaluation.results import SystemScores, summarise, versions, write_results
 from aai_jax.evaluation.scoring import MEASURES, Scorer
 from aai_jax.experiments.experiment import Experiment
 from aai_jax.experiments.hardware import describe_devices
@@ -18,8 +16,6 @@ from aai_jax.models.stage import Weights
 from aai_jax.models.systems import System
 from aai_jax.protocol.splits import Fold, by_speaker
 from aai_jax.report.display import Display
-
-LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "soxr")
 
 
 class Outcome:
@@ -71,7 +67,6 @@ class Outcome:
             scores[system.name] = self._scores(system)
             summary = summarise(scores[system.name], tested, prepared.channels)
             summaries[system.name] = {"oracle": system.oracle, **summary}
-        versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
         results = {
             "simulated": prepared.simulated,
             "origin": experiment.config.data.origin,
@@ -85,11 +80,7 @@ class Outcome:
             "left_out": [entry._asdict() for entry in prepared.left_out],
             "training": experiment.training_record(),
             "config": experiment.config.model_dump(mode="json"),
-            "versions": {
-                "aai-jax": aai_jax.__version__,
-                "python": platform.python_version(),
-                **versions,
-            },
+            "versions": versions(),
             "hardware": {"devices": describe_devices(), **vars(experiment.compute)},
         }
         write_results(experiment.workdir.folder, results, scores, prepared)

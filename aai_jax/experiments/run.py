@@ -21,8 +21,6 @@ from aai_jax.protocol.channels import FRAME_RATE
 from aai_jax.report import table
 from aai_jax.report.display import Display
 
-LEFT_OUT_SHOWN = 10
-
 
 def _with_systems_spelt_out(config: Config) -> Config:
     known = registered_systems(config.network)
@@ -47,10 +45,7 @@ def _prepare(corpus: Corpus, config: Config, display: Display) -> Prepared:
         f"{minutes:.1f} minutes of {'simulated ' * prepared.simulated}speech. "
         f"{len(prepared.left_out)} left out."
     )
-    for index, (name, reason) in enumerate(prepared.left_out):
-        (display.say if index < LEFT_OUT_SHOWN else display.log)(f"Left out {name}: {reason}.")
-    if len(prepared.left_out) > LEFT_OUT_SHOWN:
-        display.say(f"The log and {RESULTS} list all that were left out.")
+    table.say_left_out(prepared.left_out, display)
     if len(speakers) == 1 and len(set(prepared.sentences)) == 1:
         raise InputError(
             f"{corpus.folder} holds one usable sentence by one speaker, {speakers[0]}. Scoring "
