@@ -117,11 +117,19 @@ convolve_and_keep.defvjp(
 )
 
 
-def convolve_bank(x: Frames, kernels: list[Kernel], compute: Compute) -> Frames:
+def convolve_bank(
+    x: Frames, kernels: list[Kernel], bias: Float[Array, " _"], compute: Compute
+) -> Frames:
     """Several convolutions of one input, side by side."""
     if compute.backend == "cpu":
-        return jnp.concatenate([convolve(x, kernel, compute) for kernel in kernels], axis=-1)
-    # An accelerator gains more from a single product than it loses on the zeros.
+        outputs = [convolve(x, kernel, compute) for kernel in kernels]
+        return jnp.concatenate(outputs, axis=-1) + bias.astype(x.dtype)
+    # An accelerator gains more from a single product than it loses on the zeros. The bias meets
+    # a column of ones, which spares it a pass over the wide result, forwards and backwards.
     taps = max(map(len, kernels))
     padded = [jnp.pad(k, [((taps - len(k)) // 2,) * 2, (0, 0), (0, 0)]) for k in kernels]
-    return _by_products(taps).convolve(x, jnp.concatenate(padded, axis=-1).astype(x.dtype))
+    matrix = jnp.concatenate(padded, axis=-1).reshape(-1, len(bias))
+    extra = 16 - len(matrix) % 16
+    matrix = jnp.concatenate([matrix, jnp.pad(bias[None], ((0, extra - 1), (0, 0)))])
+    inputs = jnp.pad(_rows(windows(x, taps)), ((0, 0), (0, extra)), constant_values=1)
+    return (inputs @ matrix.astype(x.dtype)).reshape(*x.shape[:3], -1)

@@ -34,8 +34,9 @@ def _each_block(
 ) -> Carry:
     """A loop compiles much faster. On an accelerator it would copy every saved activation."""
     if compute.backend == "cpu":
-        return jax.lax.scan(lambda carry, own: (block(carry, own), None), x, weights)[0]
-    return functools.reduce(block, _unstack(weights), x)
+        return jax.lax.scan(lambda carry, own: (block(carry, _unstack(own)), None), x, weights)[0]
+    layers = _unstack(jax.tree.map(lambda stack: jax.lax.collapse(stack, 0, 2), weights))
+    return functools.reduce(block, zip(layers[::2], layers[1::2], strict=True), x)
 
 
 class Linear(nn.Module):
@@ -44,10 +45,22 @@ class Linear(nn.Module):
     size: int
 
     @nn.compact
+    def weights(self, inputs: int) -> tuple[Float[Array, "in_size size"], Float[Array, " size"]]:
+        kernel = self.param("kernel", _like_pytorch(), (inputs, self.size))
+        return kernel, self.param("bias", nn.initializers.zeros, (self.size,))
+
     def __call__(self, x: Float[Array, "*row in_size"]) -> Float[Array, "*row out_size"]:
-        kernel = self.param("kernel", _like_pytorch(), (x.shape[-1], self.size))
-        bias = self.param("bias", nn.initializers.zeros, (self.size,))
-        return x @ kernel.astype(x.dtype) + bias.astype(x.dtype)
+        return side_by_side([self], x)[0]
+
+
+def side_by_side(
+    layers: list[Linear], x: Float[Array, "*row in_size"]
+) -> list[Float[Array, "*row out_size"]]:
+    """Equally wide layers on one input, as one product."""
+    weights = zip(*(layer.weights(x.shape[-1]) for layer in layers), strict=True)
+    kernel, bias = (jnp.concatenate(parts, axis=-1).astype(x.dtype) for parts in weights)
+    y = x.reshape(-1, x.shape[-1]) @ kernel + bias
+    return jnp.split(y.reshape(*x.shape[:-1], -1), len(layers), axis=-1)
 
 
 class Bank(nn.Module):
@@ -64,7 +77,7 @@ class Bank(nn.Module):
         ]
         bias = self.param("bias", nn.initializers.zeros, (len(kernels) * width,))
         x = lanes.mask(x).astype(lanes.compute.dtype)
-        return nn.relu(convolve_bank(x, kernels, lanes.compute) + bias.astype(x.dtype))
+        return nn.relu(convolve_bank(x, kernels, bias, lanes.compute))
 
 
 class ConvBlocks(nn.Module):
@@ -95,7 +108,7 @@ class ConvBlocks(nn.Module):
             return activate(convolved, bias, norm, skip, lanes, fork(noise, number))
 
         def block(x: Frames, weights: Any) -> Frames:
-            (first_kernel, first), (second_kernel, second) = _unstack(weights)
+            (first_kernel, first), (second_kernel, second) = weights
             y, x = convolve_and_keep(x, first_kernel, lanes.compute)
             y = convolve(finish(y, None, first), second_kernel, lanes.compute)
             return finish(y, x if self.residual else None, second)

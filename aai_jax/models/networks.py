@@ -1,6 +1,6 @@
 """The encoders, decoder and inversion networks of DP-VAE (Fig. 1 and 2)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -8,36 +8,39 @@ import jax.numpy as jnp
 from aai_jax.config import Network
 from aai_jax.kernels.lanes import Frames, Lanes, PerUtterance
 from aai_jax.kernels.noise import Noise, fork
-from aai_jax.models.blocks import Bank, ConvBlocks, DenseBlocks, Linear
+from aai_jax.models.blocks import Bank, ConvBlocks, DenseBlocks, Linear, side_by_side
 
 
 class Embeddings(NamedTuple):
     content: Frames  # The posterior's mean.
     log_variance: Frames
-    speaker: PerUtterance | None
+    speaker: PerUtterance | None = None
 
 
-class SpeakerEncoder(nn.Module):
+class _Trunk(nn.Module):
+    """An encoder. Its `input` layer is applied by the caller, along with the other encoder's."""
+
     network: Network
 
+    def setup(self) -> None:
+        self.input = Linear(self.network.width)
+
+
+class SpeakerEncoder(_Trunk):
     @nn.compact
-    def __call__(self, bank: Frames, lanes: Lanes, noise: Noise | None) -> PerUtterance:
+    def __call__(self, x: Frames, lanes: Lanes, noise: Noise | None) -> PerUtterance:
         sizes = self.network
-        x = Linear(sizes.width, name="input")(bank)
         x = ConvBlocks(sizes, sizes.blocks, name="blocks")(x, lanes, fork(noise, "blocks"))
         return DenseBlocks(sizes.speaker_blocks, name="dense")(lanes.mean(x), fork(noise, "dense"))
 
 
-class ContentEncoder(nn.Module):
-    network: Network
-
+class ContentEncoder(_Trunk):
     @nn.compact
-    def __call__(self, bank: Frames, lanes: Lanes, noise: Noise | None) -> tuple[Frames, Frames]:
+    def __call__(self, x: Frames, lanes: Lanes, noise: Noise | None) -> list[Frames]:
         sizes = self.network
-        x = Linear(sizes.width, name="input")(bank)
         x = ConvBlocks(sizes, sizes.blocks, normalised=True, name="blocks")(x, lanes, noise)
-        mean = Linear(sizes.content_size, name="mean")(x)
-        return mean, Linear(sizes.content_size, name="log_variance")(x)
+        heads = [Linear(sizes.content_size, name=name) for name in ("mean", "log_variance")]
+        return side_by_side(heads, x)
 
 
 class Encoder(nn.Module):
@@ -48,12 +51,16 @@ class Encoder(nn.Module):
 
     @nn.compact
     def __call__(self, x: Frames, lanes: Lanes, noise: Noise | None) -> Embeddings:
-        bank, speaker = Bank(self.network, name="bank")(x, lanes), None
+        encoders: list[Any] = [ContentEncoder(self.network, name="content")]
         if self.with_speaker:
-            encoder = SpeakerEncoder(self.network, name="speaker")
-            speaker = encoder(bank, lanes, fork(noise, "speaker"))
-        content = ContentEncoder(self.network, name="content")(bank, lanes, fork(noise, "content"))
-        return Embeddings(*content, speaker)
+            encoders.append(SpeakerEncoder(self.network, name="speaker"))
+        bank = Bank(self.network, name="bank")(x, lanes)
+        inputs = side_by_side([encoder.input for encoder in encoders], bank)
+        (mean, log_variance), *speaker = (
+            encoder(own, lanes, fork(noise, encoder.name))
+            for encoder, own in zip(encoders, inputs, strict=True)
+        )
+        return Embeddings(mean, log_variance, *speaker)
 
 
 class Decoder(nn.Module):

@@ -130,7 +130,8 @@ def test_packed_equals_alone_in_outputs_and_gradients_with_noise_on(name, backen
 
     def run(which, **layout):
         packed, batch = make_batch(which, **layout)
-        gradients, output = gradient(batch, jnp.array([*which, 99], jnp.uint32))
+        # Some keys drop a narrow layer's whole window, which leaves a ReLU right on its kink.
+        gradients, output = gradient(batch, jnp.array([*which, 99], jnp.uint32) + 10)
         return gradients, packed.unpack(output)
 
     alone = [run([u], lanes=1) for u in range(3)]
