@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from aai_jax.corpus.folder import read_corpus
     from aai_jax.errors import InputError
     from aai_jax.features.cepstra import mfcc
-    from aai_jax.inference import load_model
+    from aai_jax.inference.model import load_model
     from aai_jax.protocol.channels import CHANNELS
 
 __version__ = "0.1.0"
@@ -16,7 +16,7 @@ __all__ = ["CHANNELS", "InputError", "load_model", "mfcc", "read_corpus"]
 _HOMES = {
     "CHANNELS": "protocol.channels",
     "InputError": "errors",
-    "load_model": "inference",
+    "load_model": "inference.model",
     "mfcc": "features.cepstra",
     "read_corpus": "corpus.folder",
 }

@@ -6,8 +6,7 @@ Stored models depend on every constant here: changing one needs a new model form
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
-from numpy.lib.stride_tricks import sliding_window_view
+from jaxtyping import Float
 from numpy.typing import ArrayLike
 
 from aai_jax.config import FrontEnd
@@ -35,7 +34,14 @@ class Speech(NamedTuple):
     end: int
 
 
-def _ratio(decibels: float) -> float:
+class Powers(NamedTuple):
+    """Of each frame. `lifted` is after differencing, which lifts fricatives out of rumble."""
+
+    plain: Power
+    lifted: Power
+
+
+def ratio(decibels: float) -> float:
     return 10 ** (decibels / 10)
 
 
@@ -53,44 +59,77 @@ def _frame_power(audio: Audio) -> Power:
     return padded[: len(padded) // HOP * HOP].reshape(-1, HOP).var(axis=1)
 
 
-def _sustained(power: Power) -> Float[np.ndarray, " run"]:
+def frame_powers(audio: Audio) -> Powers:
+    return Powers(_frame_power(audio), _frame_power(np.diff(audio, prepend=audio[:1])))
+
+
+def sustained(power: Power) -> Float[np.ndarray, " run"]:
     """The power that is kept up for a few frames, starting at each frame."""
-    return sliding_window_view(power, SUSTAINED_FRAMES).min(axis=1)
+    runs = len(power) - SUSTAINED_FRAMES + 1
+    return np.min([power[shift : shift + runs] for shift in range(SUSTAINED_FRAMES)], axis=0)
 
 
-def _level(power: Power) -> float:
-    peak = _sustained(power).max()
+def speech_level(power: Power) -> float:
+    peak = sustained(power).max()
     if not peak > 1e-20:
         raise UnusableUtteranceError("the audio is silent")
-    return float(np.minimum(power, 2 * peak)[power >= peak / _ratio(LOUD_RANGE_DB)].mean())
+    return float(np.minimum(power, 2 * peak)[power >= peak / ratio(LOUD_RANGE_DB)].mean())
 
 
-def _speech_starts(power: Power) -> Bool[np.ndarray, " run"]:
-    level = _level(power)
-    floor = np.percentile(power[power > level / _ratio(DIGITAL_SILENCE_DB)], FLOOR_PERCENTILE)
-    highest, lowest = (level / _ratio(decibels) for decibels in SPEECH_RANGE_DB)
-    return _sustained(power) > np.clip(floor * _ratio(OVER_FLOOR_DB), lowest, highest)
+def noise_floor(power: Power, level: float) -> float:
+    return float(np.percentile(power[power > level / ratio(DIGITAL_SILENCE_DB)], FLOOR_PERCENTILE))
+
+
+def speech_threshold(power: Power) -> float:
+    level = speech_level(power)
+    highest, lowest = (level / ratio(decibels) for decibels in SPEECH_RANGE_DB)
+    return min(max(noise_floor(power, level) * ratio(OVER_FLOOR_DB), lowest), highest)
+
+
+def require_length(samples: int) -> None:
+    if samples < SHORTEST_SPEECH_FRAMES * HOP:
+        raise UnusableUtteranceError(f"the audio lasts only {samples / SAMPLE_RATE:.2f} s")
+
+
+def _centred(audio: ArrayLike, sample_rate: float, highest_hz: float) -> Audio:
+    samples = resampled(audio, sample_rate)
+    if sample_rate < 2 * highest_hz:
+        raise UnusableUtteranceError(
+            f"the audio is sampled at {sample_rate:g} Hz, and the features need "
+            f"{2 * highest_hz:g} Hz or more"
+        )
+    require_length(len(samples))
+    return _without_offset(samples)
+
+
+def _gain(power: Power) -> float:
+    return SPEECH_RMS / speech_level(power) ** 0.5
+
+
+def levelled(audio: ArrayLike, sample_rate: float, highest_hz: float) -> Audio:
+    """At 16 kHz, without DC, and with its speech at a fixed level."""
+    samples = _centred(audio, sample_rate, highest_hz)
+    return samples * _gain(_frame_power(samples))
+
+
+def excerpt_features(
+    samples: Audio, power: Power, settings: FrontEnd
+) -> Float[np.ndarray, "mfcc_frame coefficient"]:
+    """What `analyse` gives, for 16 kHz audio whose frames' power is known."""
+    gain = _gain(power) if settings.normalise_level else 1.0
+    return cepstra(_without_offset(samples) * gain, settings)
 
 
 def analyse(audio: ArrayLike, sample_rate: float, settings: FrontEnd) -> Speech:
     """Resamples, removes DC, normalises the speech level, and finds speech from audio alone."""
-    samples = resampled(audio, sample_rate)
-    if sample_rate < 2 * settings.f_max:
-        raise UnusableUtteranceError(
-            f"the audio is sampled at {sample_rate:g} Hz, and the features need "
-            f"{2 * settings.f_max:g} Hz or more"
-        )
+    samples = _centred(audio, sample_rate, settings.f_max)
     seconds = len(samples) / SAMPLE_RATE
     if seconds > LONGEST_SECONDS:
         raise UnusableUtteranceError(
             f"the audio lasts {seconds:.0f} s; cut it into sentences under {LONGEST_SECONDS} s"
         )
-    if len(samples) < SHORTEST_SPEECH_FRAMES * HOP:
-        raise UnusableUtteranceError(f"the audio lasts only {seconds:.2f} s")
-    samples = _without_offset(samples)
-    level = _level(_frame_power(samples))
-    # Differencing lifts fricatives out of a room's rumble.
-    runs = np.flatnonzero(_speech_starts(_frame_power(np.diff(samples, prepend=samples[:1]))))
+    plain, lifted = frame_powers(samples)
+    runs = np.flatnonzero(sustained(lifted) > speech_threshold(lifted))
     if settings.normalise_level:
-        samples *= SPEECH_RMS / level**0.5
+        samples *= _gain(plain)
     return Speech(cepstra(samples, settings), int(runs[0]), int(runs[-1]) + SUSTAINED_FRAMES)

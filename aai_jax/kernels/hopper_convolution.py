@@ -170,7 +170,9 @@ def kernel_gradient(x: Rows, dy: Rows) -> Float32[Array, "member 5 128 128"]:
             return total[...]
 
         accumulator = plgpu.ACC((half_width, width), jnp.float32)
-        gradient_ref[member, share, tap, channels] = pl.run_scoped(multiply, accumulator).astype(PARTIAL)
+        gradient_ref[member, share, tap, channels] = pl.run_scoped(multiply, accumulator).astype(
+            PARTIAL
+        )
 
     return plgpu.kernel(
         body,

@@ -189,7 +189,11 @@ def sweep(
             plgpu.SMEM((len(frames), RING, TILE, channels), jnp.bfloat16),
             plgpu.Barrier(num_arrivals=len(frames), num_barriers=RING),
         ],
-        compiler_params=plgpu.CompilerParams(lowering_semantics=LANE_SEMANTICS, reduction_scratch_bytes=4096, unsafe_no_auto_barriers=UNSAFE),
+        compiler_params=plgpu.CompilerParams(
+            lowering_semantics=LANE_SEMANTICS,
+            reduction_scratch_bytes=4096,
+            unsafe_no_auto_barriers=UNSAFE,
+        ),
         kernel_name=program.program.__name__.strip("_"),
     )(*operands)
     return written.reshape(shape), results

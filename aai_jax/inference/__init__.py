@@ -1,0 +1,1 @@
+"""From speech to trajectories, with a stored model."""

@@ -1,0 +1,232 @@
+"""A stored model, and the way from a recording to its trajectories."""
+
+import contextlib
+import functools
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import Float
+from numpy.typing import ArrayLike
+
+from aai_jax import store
+from aai_jax.corpus.utterance import Phone
+from aai_jax.errors import InputError
+from aai_jax.features import pauses
+from aai_jax.features.bandwidth import bandwidth_hz
+from aai_jax.features.cepstra import HOP
+from aai_jax.features.front_end import Powers, excerpt_features
+from aai_jax.inference import audio as sounds
+from aai_jax.inference import hub, layout, network
+from aai_jax.inference.network import Features
+from aai_jax.inference.trajectories import Trajectories
+from aai_jax.models.stage import Weights
+from aai_jax.models.systems import registered_systems
+from aai_jax.protocol.channels import FRAME_RATE
+
+Result = TypeVar("Result")
+
+LEAST_BANDWIDTH_SHARE = 0.82
+UTTERANCES_FOR_BANDWIDTH = 8
+THREADS = min(os.cpu_count() or 1, 8) + 1
+
+
+class _Recording:
+    """Computes an utterance's features when they are asked for, so that none need be kept."""
+
+    def __init__(
+        self, sound: sounds.Sound, model: "Model", intervals: Sequence[Phone] | None
+    ) -> None:
+        self._sound, self._settings = sound, model.description.front_end
+        self._powers: Powers = pauses.measure(sound)
+        if intervals is None:
+            self.layout = layout.of_recording(self._powers)
+        else:
+            self.layout = layout.of_talker(self._powers, [Phone(*own) for own in intervals])
+        self._batches = network.plan(self.layout.lengths, model.system.gap)
+
+    def _span_features(self, span: pauses.Span) -> Features:
+        around = self.layout.with_margins(span)
+        samples, power = self._sound[around.start * HOP : around.end * HOP], self._powers.plain
+        mfcc = excerpt_features(samples, power[around.frames], self._settings)
+        return mfcc[span.start - around.start : span.end - around.start]
+
+    def features(self, utterance: int) -> Features:
+        return np.concatenate([self._span_features(s) for s in self.layout.utterances[utterance]])
+
+    def bandwidth_hz(self) -> float:
+        count = len(self.layout.utterances)
+        some = range(0, count, -(-count // UTTERANCES_FOR_BANDWIDTH))
+        heard = max(bandwidth_hz(self.features(index), self._settings) for index in some)
+        return min(heard, self._sound.sample_rate / 2)
+
+    def each(
+        self, work: Callable[[list[Features]], Sequence[Result]]
+    ) -> Iterator[tuple[int, Result]]:
+        """Works on several batches at once, and gives each utterance's result."""
+
+        def of_batch(batch: list[int]) -> list[tuple[int, Result]]:
+            return list(zip(batch, work([self.features(index) for index in batch]), strict=True))
+
+        yield from of_batch(self._batches[0])  # Alone, so that its program is compiled once.
+        with ThreadPoolExecutor(THREADS) as pool:
+            for results in pool.map(of_batch, self._batches[1:]):
+                yield from results
+
+
+class Model:
+    """A trained system. `description` says what it is and what it was trained on."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.description = folder, store.read_description(folder)
+        systems = registered_systems(self.description.network)
+        if self.description.system not in systems:
+            raise InputError(
+                f"{folder} holds the unknown system {self.description.system}. Upgrade aai-jax."
+            )
+        self.system = systems[self.description.system]
+        self.weights = self._read(self.description.weights)
+        self._statistics = jax.device_get(self.weights["statistics"])
+
+    def _read(self, name: str) -> Weights:
+        return jax.device_put(store.read_arrays(self.folder / name))
+
+    @functools.cached_property
+    def fold_weights(self) -> dict[str, Weights]:
+        """By the speaker or group that they were trained without."""
+        by_file = {name: self._read(name) for name in set(self.description.folds.values())}
+        return {held_out: by_file[name] for held_out, name in self.description.folds.items()}
+
+    def require_folds(self) -> None:
+        if len(self.description.folds) < 2:
+            raise InputError(f"{self.folder} has under two folds, so it gives no spread.")
+
+    def _check_bandwidth(self, recording: _Recording) -> None:
+        trained = bandwidth_hz(self._statistics["mfcc_mean"][None], self.description.front_end)
+        if (heard := recording.bandwidth_hz()) < LEAST_BANDWIDTH_SHARE * trained:
+            raise InputError(
+                f"the speech reaches only about {heard / 1000:.1f} kHz and the model was trained "
+                f"on {trained / 1000:.1f} kHz, which would move the output by millimetres; use a "
+                "recording made at 16 kHz or more, or go on with --force or force=True"
+            )
+
+    def _speaker(self, recording: _Recording, weights: Weights) -> Float[np.ndarray, " _"] | None:
+        if self.system.stage is None or len(recording.layout.utterances) == 1:
+            return None
+        found = dict(recording.each(lambda b: network.embed_speakers(self.system, weights, b)))
+        lengths = recording.layout.lengths
+        return np.average(list(found.values()), 0, [lengths[index] for index in found])
+
+    def _targets(
+        self, recording: _Recording, ensemble: Sequence[Weights], one_talker: bool
+    ) -> Float[np.ndarray, "frame column"]:
+        """The first model's channels, and then the deviation between any others."""
+        speakers = [self._speaker(recording, own) if one_talker else None for own in ensemble]
+
+        def predict(batch: list[Features]) -> list[Float[np.ndarray, "_ column"]]:
+            first, *others = (
+                network.predict(self.system, weights, batch, speaker)
+                for weights, speaker in zip(ensemble, speakers, strict=True)
+            )
+            if not others:
+                return first
+            return [np.c_[a, np.std(b, axis=0)] for a, *b in zip(first, *others, strict=True)]
+
+        columns = len(self.description.channels) * min(len(ensemble), 2)
+        return recording.layout.joined(recording.each(predict), columns)
+
+    def invert_sound(
+        self,
+        sound: sounds.Sound,
+        *,
+        intervals: Sequence[Phone] | None = None,
+        spread: bool = False,
+        force: bool = False,
+    ) -> Trajectories:
+        recording, channels = _Recording(sound, self, intervals), self.description.channels
+        if not force:
+            self._check_bandwidth(recording)
+        ensemble = [self.weights, *(self.fold_weights.values() if spread else ())]
+        positions, deviation = np.hsplit(
+            self._targets(recording, ensemble, intervals is not None), [len(channels)]
+        )
+        if self.description.data.add_posture:
+            positions = positions + self._statistics["posture"]
+        valid = recording.layout.valid
+        times = np.arange(len(valid)) / FRAME_RATE
+        return Trajectories(times, channels, positions, valid, deviation if spread else None)
+
+    def invert(
+        self,
+        audio: ArrayLike | str | os.PathLike[str],
+        sample_rate: float | None = None,
+        phones: Sequence[Phone] | None = None,
+        *,
+        channel: int | None = None,
+        intervals: Sequence[Phone] | None = None,
+        rate: float = FRAME_RATE,
+        spread: bool = False,
+        force: bool = False,
+    ) -> Any:
+        """Inverts an array or a file of any length. A folder gives a dict, by file.
+
+        `phones` is read only by systems that list it in their inputs. `intervals` are one talker's.
+        `channel` counts from 1. `spread` adds the standard deviation between the folds' models.
+        """
+        if spread:
+            self.require_folds()
+
+        def one(source: Any) -> Trajectories:
+            with naming(source), sounds.decode(source, sample_rate, channel, force) as sound:
+                result = self.invert_sound(sound, intervals=intervals, spread=spread, force=force)
+            if not result.valid.any():
+                warnings.warn(NOTHING_VALID, stacklevel=3)
+            return result if rate == FRAME_RATE else result.at_rate(rate)
+
+        if not isinstance(audio, str | os.PathLike):
+            return one(audio)
+        path = Path(audio).expanduser()
+        if not path.is_dir():
+            return one(path)
+        if intervals is not None:
+            raise InputError(f"{path} is a folder, and intervals belong to one file. Give that.")
+        found = {}
+        for file in sounds.files_under(path):
+            try:
+                found[file] = one(file)
+            except InputError as error:
+                warnings.warn(f"Left out {error}", stacklevel=2)
+        return found
+
+
+NOTHING_VALID = (
+    f"No frame is valid, as no speech lasts {layout.SHORTEST_TRUSTED / FRAME_RATE:g} s or more."
+)
+
+
+@contextlib.contextmanager
+def naming(source: Any) -> Iterator[None]:
+    """Puts a file's name before what is wrong with it."""
+    try:
+        yield
+    except InputError as error:
+        if isinstance(source, Path) and str(source) not in str(error):
+            raise InputError(f"{source}: {str(error).rstrip('.')}.") from error
+        raise
+
+
+def simulated_notice(name: object) -> str:
+    return f"{name} was trained on simulated speech, and says little about real speakers."
+
+
+def load_model(folder: str | os.PathLike[str]) -> Model:
+    """Opens a run's `model` folder, or a model on the Hugging Face Hub by its name."""
+    model = Model(hub.locate(folder))
+    if model.description.simulated:
+        warnings.warn(simulated_notice(folder), stacklevel=2)
+    return model

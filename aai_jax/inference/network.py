@@ -1,0 +1,102 @@
+"""Runs a system on utterances of any lengths, packed into batches of two fixed sizes."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from aai_jax.kernels.backend import choose_compute
+from aai_jax.kernels.lanes import TILE, Frames, Grid, Lanes, PerUtterance, tiles_needed
+from aai_jax.models.stage import Batch, Weights, in_millimetres, standardised
+from aai_jax.models.systems import System
+
+BATCH_TILES = (24, 64)  # A sentence; and as much as stays in a processor's cache.
+PLACES = 8
+
+Features = Float[np.ndarray, "frame coefficient"]
+Positions = Float[np.ndarray, "frame channel"]
+Table = Int[Array, "2 place"]  # First tiles and lengths.
+
+
+def _batch(weights: Weights, mfcc: Frames, table: Table) -> Batch:
+    grid, statistics = Grid(len(mfcc), 1, PLACES), weights["statistics"]
+    lanes = Lanes.place(0 * table[0], table[0], table[1], grid, choose_compute("float32"))
+    no_ema = jnp.zeros((*mfcc.shape[:3], len(statistics["target_mean"])))
+    return standardised(lanes, mfcc, no_ema, statistics)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _predict(
+    system: System, weights: Weights, mfcc: Frames, table: Table, speaker: PerUtterance | None
+) -> Frames:
+    batch = _batch(weights, mfcc, table)
+    if speaker is None or system.stage is None:
+        predicted = system.predict(weights, batch)
+    else:
+        encodings = system.stage.encode(weights, batch) | {"speaker": speaker}
+        _, predicted = system.stage.loss(weights, batch, encodings, None)
+    return in_millimetres(predicted, weights["statistics"])
+
+
+@functools.partial(jax.jit, static_argnames=("system", "name"))
+def _embed(system: System, weights: Weights, mfcc: Frames, table: Table, name: str) -> Array:
+    assert system.stage is not None
+    return system.stage.encode(weights, _batch(weights, mfcc, table))[name]
+
+
+def plan(lengths: Sequence[int], gap: int, window: int = 256) -> list[list[int]]:
+    """Which utterances share a batch: longest first, each into the first batch with room."""
+    needs, planned = tiles_needed(np.array(lengths), gap).tolist(), []
+    for first in range(0, len(needs), window):
+        batches: list[list[int]] = []
+        rooms: list[int] = []
+        for item in sorted(range(first, len(needs))[:window], key=lambda item: -needs[item]):
+            fitting = (i for i, room in enumerate(rooms) if room >= needs[item])
+            index = next((i for i in fitting if len(batches[i]) < PLACES), len(rooms))
+            if index == len(rooms):
+                batches.append([])
+                rooms.append(BATCH_TILES[-1])
+            batches[index].append(item)
+            rooms[index] -= needs[item]
+        planned += batches
+    return planned
+
+
+def _run(
+    program: Callable[..., Any], system: System, weights: Weights, utterances: Sequence[Features]
+) -> tuple[Any, list[slice]]:
+    """The program's output, and each utterance's rows of the batch."""
+    lengths = np.array(list(map(len, utterances)))
+    edges = np.cumsum([0, *tiles_needed(lengths, system.gap)])
+    tiles = next(size for size in BATCH_TILES if size >= edges[-1])
+    table = np.zeros((2, PLACES), np.int32)
+    table[:, : len(lengths)] = edges[:-1], lengths
+    rows = [slice(TILE * tile, TILE * tile + n) for tile, n in zip(edges, lengths, strict=False)]
+    mfcc = np.zeros((tiles * TILE, utterances[0].shape[1]), np.float32)
+    for own, features in zip(rows, utterances, strict=True):
+        mfcc[own] = features
+    output = program(system, weights, mfcc.reshape(tiles, TILE, 1, -1), table)
+    return jax.device_get(output), rows
+
+
+def predict(
+    system: System,
+    weights: Weights,
+    utterances: Sequence[Features],
+    speaker: Float[np.ndarray, " width"] | None = None,
+) -> list[Positions]:
+    """Targets in mm, for one batch of `plan`. `speaker` replaces each utterance's own embedding."""
+    speakers = None if speaker is None else np.tile(speaker.astype(np.float32), (PLACES, 1))
+    output, rows = _run(functools.partial(_predict, speaker=speakers), system, weights, utterances)
+    return [output.reshape(-1, output.shape[-1])[own] for own in rows]
+
+
+def embed_speakers(
+    system: System, weights: Weights, utterances: Sequence[Features]
+) -> list[Float[np.ndarray, " width"]]:
+    output, _ = _run(functools.partial(_embed, name="speaker"), system, weights, utterances)
+    return list(output[: len(utterances)])
