@@ -1,4 +1,4 @@
-"""One channel of a file or an array at 16 kHz. It is decoded in blocks, and kept on disk if long."""
+"""One channel of a file or an array at 16 kHz. It is decoded in blocks, and may go to disk."""
 
 import os
 import struct
@@ -183,7 +183,7 @@ def _why_unreadable(path: Path, error: soundfile.LibsndfileError) -> str:
     cure = f"convert it with: ffmpeg -i {path.name} {path.stem}.flac"
     if head[4:8] == b"ftyp":
         return f"the file is M4A or MP4, whose AAC audio cannot be decoded here; {cure}"
-    return f"the file is damaged or of an unknown format ({error.error_string}); copy it again, or {cure}"
+    return f"the file is damaged or no audio ({error.error_string}); copy it again, or {cure}"
 
 
 def _blocks(file: soundfile.SoundFile, force: bool) -> Iterator[Block]:
