@@ -22,10 +22,12 @@ def joined(corpora: Sequence[Corpus], channels: Sequence[str] | None = None) -> 
                     f"{home.folder} and {corpus.folder} both have a speaker {speaker}. If that is "
                     "one person, put both under one folder and description; if not, rename one."
                 )
-    ordered = sorted(corpora, key=lambda corpus: corpus.recordings[0].speaker)
+    ordered = sorted(filter(None, corpora), key=lambda corpus: corpus.recordings[0].speaker)
     names = tuple(channels or in_usual_order([name for c in ordered for name in c.channels]))
     recordings = [r for corpus in ordered for r in corpus.with_channels(names).recordings]
-    if len(corpora) > 1:
+    if len(ordered) > 1:
         recordings.sort(key=lambda recording: recording.speaker)
-    left_out = [entry for corpus in ordered for entry in corpus.left_out]
-    return Corpus(corpora[0].folder, names, recordings, left_out, any(c.simulated for c in corpora))
+    left_out = [entry for corpus in corpora for entry in corpus.left_out]
+    simulated = any(corpus.simulated for corpus in corpora)
+    accepted = frozenset(pair for corpus in corpora for pair in corpus.accepted)
+    return Corpus(corpora[0].folder, names, recordings, left_out, simulated, accepted)

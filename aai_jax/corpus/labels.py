@@ -58,16 +58,20 @@ def find_tier(tiers: Mapping[str, Intervals], *names: str) -> Intervals | None:
     return next((intervals for intervals in found if intervals is not None), None)
 
 
+def named_tier(path: Path, tiers: Mapping[str, Intervals], *names: str) -> Intervals:
+    if (found := find_tier(tiers, *names)) is None:
+        raise InputError(
+            f"{path} has no interval tier '{names[0]}'. "
+            f"Name one of its tiers: {', '.join(tiers) or 'it has none'}."
+        )
+    return found
+
+
 def _from_textgrid(path: Path, tier: str | None) -> Intervals:
     tiers = read_tiers(path)
     if tier is None and len(tiers) == 1:
         return next(iter(tiers.values()))
-    if (found := find_tier(tiers, *([tier] if tier else PHONE_TIERS))) is None:
-        raise InputError(
-            f"{path} has no interval tier '{tier or PHONE_TIERS[0]}'. "
-            f"Name one of its tiers: {', '.join(tiers) or 'it has none'}."
-        )
-    return found
+    return named_tier(path, tiers, *([tier] if tier else PHONE_TIERS))
 
 
 def _rows(path: Path) -> tuple[list[tuple[float, float, str]], bool]:

@@ -2,7 +2,7 @@
 
 Sentence 1 of speaker fsew0 is `fsew0_001.ema`, `.wav` and `.lab`. The EMA is an EST track at 500 Hz
 in hundredths of a millimetre, with x backward and y up. The audio is NIST SPHERE, or RIFF in some
-copies. Every speaker reads the same 460 sentences, so the number names the sentence.
+copies. Every speaker reads the same 460 sentences, which `mocha-timit.txt` lists by number.
 """
 
 import functools
@@ -15,15 +15,16 @@ from jaxtyping import Float
 
 from aai_jax.corpus.est import read_track
 from aai_jax.corpus.labels import read_labels
+from aai_jax.corpus.pairing import has_name, paired
 from aai_jax.corpus.sound import read_sound
 from aai_jax.corpus.tracks import at_frame_rate
 from aai_jax.corpus.utterance import Corpus, LeftOut, Recording, Utterance
 from aai_jax.errors import InputError
 from aai_jax.protocol.channels import sensor_and_axis
 
-EXAMPLE = "fsew0_001.ema"
 NAME = re.compile(r"(?P<speaker>[fm][a-z]{3}\d)_(?P<sentence>\d{3})")
 SUFFIXES = (".ema", ".wav", ".lab")
+PROMPTS, PROMPT = "mocha-timit.txt", re.compile(r"^(\d{3})\.?[ \t]+(.*\S)", re.MULTILINE)
 CORRUPT = frozenset({"msak0_118", "msak0_268"})
 MM_PER_UNIT = 0.01
 COILS = {"TR": "td", "TB": "tb", "TT": "tt", "UL": "ul", "LL": "ll", "JAW": "li", "V": "v"}
@@ -49,9 +50,7 @@ def read_sensors(
     return tuple(coils), times, values[:, pairs.reshape(-1, 2)] * MM_PER_UNIT
 
 
-def _read(
-    paths: dict[str, Path], speaker: str, sentence: str, channels: tuple[str, ...]
-) -> Utterance:
+def _read(paths: dict[str, Path], name: str, sentence: str, channels: tuple[str, ...]) -> Utterance:
     coils, times, positions = read_sensors(paths[".ema"])
     tracks = np.full((len(times), len(channels)), np.nan)
     for column, (sensor, axis) in enumerate(map(sensor_and_axis, channels)):
@@ -60,30 +59,26 @@ def _read(
             tracks[:, column] = -backward if axis == "x" else up
     audio, rate = read_sound(paths[".wav"])
     phones = read_labels(paths[".lab"]) if ".lab" in paths else ()
-    ema, name = at_frame_rate(times, tracks), f"{speaker}_{sentence}"
-    return Utterance(speaker, name, f"MOCHA {sentence}", audio, rate, channels, ema, phones)
+    ema, speaker = at_frame_rate(times, tracks), name.partition("_")[0]
+    return Utterance(speaker, name, sentence, audio, rate, channels, ema, phones)
+
+
+def owns(path: Path) -> bool:
+    return has_name(path, NAME, ".ema")
 
 
 def open_corpus(folder: Path, files: Sequence[Path], channels: tuple[str, ...]) -> Corpus:
     """The utterances among `files`, paired by name in whichever folders they lie."""
-    found: dict[str, dict[str, Path]] = {}
-    for path in files:
-        name, suffix = path.stem.lower(), path.suffix.lower()
-        if suffix in SUFFIXES and NAME.fullmatch(name):
-            first = found.setdefault(name, {}).setdefault(suffix, path)
-            if first != path:
-                raise InputError(
-                    f"{first} and {path} are the same recording in two places. Remove one of them."
-                )
-    recordings, left_out = [], []
-    for name, paths in sorted(found.items()):
-        speaker, sentence = name.split("_")
+    found, left_out = paired(files, NAME, SUFFIXES[:2], SUFFIXES[2:])
+    listing = next((path for path in files if path.name.lower() == PROMPTS), None)
+    texts = dict(PROMPT.findall(listing.read_text("latin-1"))) if listing else {}
+    recordings = []
+    for name, paths in found.items():
+        speaker, number = name.split("_")
         if name in CORRUPT:
             left_out.append(LeftOut(name, "it is known to be corrupt in MOCHA-TIMIT"))
-        elif missing := [suffix for suffix in (".ema", ".wav") if suffix not in paths]:
-            left_out.append(LeftOut(name, f"it has no {' or '.join(missing)} file"))
         else:
-            read = functools.partial(_read, paths, speaker, sentence, channels)
-            own = tuple(paths[suffix] for suffix in SUFFIXES if suffix in paths)
-            recordings.append(Recording(speaker, name, own, read))
+            text = texts.get(number, "")
+            read = functools.partial(_read, paths, name, text or f"MOCHA {number}", channels)
+            recordings.append(Recording(speaker, name, tuple(paths.values()), read, reading=text))
     return Corpus(folder, channels, recordings, left_out)

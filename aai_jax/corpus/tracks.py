@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -23,6 +24,14 @@ class Tracks:
     sensors: tuple[str, ...]
     times: Float[np.ndarray, " frame"]  # Seconds into the audio.
     positions: Float[np.ndarray, "frame sensor 3"]
+
+
+def side_by_side(tracks: Sequence[Float[np.ndarray, " _"]]) -> Columns:
+    """Those that are shorter than the longest end in NaN."""
+    columns = np.full((max(map(len, tracks)), len(tracks)), np.nan, np.float32)
+    for column, track in enumerate(tracks):
+        columns[: len(track), column] = track
+    return columns
 
 
 def bridged(times: Float[np.ndarray, " _"], values: Columns) -> Columns:

@@ -63,7 +63,7 @@ class LeftOut(NamedTuple):
     reason: str
 
 
-def _read_with(read: Callable[[], Utterance], channels: tuple[str, ...]) -> Utterance:
+def read_with(read: Callable[[], Utterance], channels: tuple[str, ...]) -> Utterance:
     return read().with_channels(channels)
 
 
@@ -76,6 +76,7 @@ class Corpus(Sequence[Utterance]):
     recordings: Sequence[Recording] = dataclasses.field(repr=False)
     left_out: Sequence[LeftOut] = ()
     simulated: bool = False
+    accepted: frozenset[tuple[str, str]] = frozenset()  # Checks that need not pass, and for whom.
 
     def with_channels(self, channels: tuple[str, ...]) -> "Corpus":
         """Those that it lacks are absent, and are masked in losses and scores."""
@@ -83,7 +84,7 @@ class Corpus(Sequence[Utterance]):
             return self
         recordings = [
             r._replace(
-                read=functools.partial(_read_with, r.read, channels),
+                read=functools.partial(read_with, r.read, channels),
                 reading=f"{r.reading} {self.channels}",
             )
             for r in self.recordings

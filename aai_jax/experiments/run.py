@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from aai_jax.checks.review import fit_to_train
 from aai_jax.config import Config
 from aai_jax.corpus.utterance import Corpus
 from aai_jax.errors import InputError
@@ -39,6 +40,8 @@ def _prepare(corpus: Corpus, config: Config, display: Display) -> Prepared:
     prepared = prepare(
         corpus, config.front_end, config.data, lambda share: display.status("Preparing", share)
     )
+    if config.data.checks:
+        prepared = fit_to_train(corpus, prepared, display.say)
     speakers, minutes = np.unique(prepared.speakers), prepared.lengths.sum() / FRAME_RATE / 60
     display.say(
         f"{len(prepared.names)} utterances by {len(speakers)} speaker{'s' * (len(speakers) > 1)}: "

@@ -29,7 +29,7 @@ def _piece(whole: Utterance, stretch: Phone, earliest: float, latest: float) -> 
     return dataclasses.replace(
         whole,
         name=f"{whole.name}@{stretch.start:07.2f}s",
-        sentence=stretch.label,
+        sentence=stretch.label or whole.sentence,
         audio=whole.audio[slice(*samples)],
         ema=whole.ema[first:last],
         phones=tuple(

@@ -34,6 +34,7 @@ class Example(NamedTuple):
     steps: Float[np.ndarray, " channel"]  # The largest change from one frame to the next.
     gaps: Float[np.ndarray, " channel"]  # The share of frames that were filled in.
     clipped: float  # The share of samples that lie flat at the audio's peak.
+    contrast: float  # Decibels between its loud and its quiet moments.
 
 
 def sentence_key(utterance: Utterance) -> str:
@@ -74,6 +75,14 @@ def _clipped_share(audio: Float[np.ndarray, " sample"]) -> float:
     return np.count_nonzero(at_peak[1:] & at_peak[:-1]) / len(audio)
 
 
+def _contrast(audio: Float[np.ndarray, " sample"], rate: int) -> float:
+    """Differencing keeps a room's rumble from counting."""
+    window, changes = rate // 50, np.diff(audio)
+    windows = changes[: len(changes) // window * window].reshape(-1, window)
+    quiet, loud = np.percentile(np.einsum("ij,ij->i", windows, windows), [5, 98]) + 1e-20
+    return float(10 * np.log10(loud / quiet))
+
+
 def _check_sensors(
     ema: Float[np.ndarray, "frame channel"],
     lost: Bool[np.ndarray, "frame channel"],
@@ -88,7 +97,10 @@ def _check_sensors(
         raise UnusableUtteranceError(
             f"sensor {sensors[worst]} is missing for {seconds:.2f} s of the speech"
         )
-    if still := sorted(set(sensors) - set(sensors[np.ptp(ema, axis=0) > 0])):
+    still = sorted(set(sensors) - set(sensors[np.ptp(ema, axis=0) > 0]))
+    if len(still) == len(set(sensors)):
+        raise UnusableUtteranceError("no sensor moves, as in a bite-plane sweep")
+    if still:
         raise UnusableUtteranceError(f"sensor {still[0]} does not move")
 
 
@@ -134,4 +146,5 @@ def make_example(utterance: Utterance, front_end: FrontEnd, data: Data) -> Examp
         steps,
         gaps,
         _clipped_share(utterance.audio.ravel()),
+        _contrast(utterance.audio.ravel(), utterance.sample_rate),
     )

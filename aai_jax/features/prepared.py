@@ -15,7 +15,7 @@ from aai_jax.protocol.splits import Names, stable_hash
 
 FRAMES, INDEX = "frames.f32", "index.npz"
 ARRAYS = ("rows", "moments", "speakers", "names", "sentences")
-MEASURED = ("steps", "gaps", "clipped")
+MEASURED = ("steps", "gaps", "clipped", "contrast")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Prepared:
     left_out: tuple[LeftOut, ...]
     simulated: bool
     fingerprint: str  # Of the recordings' names and contents.
-    # For each utterance: its "sessions", and its `Example`'s "steps", "gaps" and "clipped".
+    # For each utterance: its "sessions", and what its `Example` has MEASURED.
     details: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @property

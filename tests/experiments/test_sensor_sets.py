@@ -25,7 +25,7 @@ def train(corpus, folder, **overrides):
 
 
 def test_one_speaker_is_scored_on_sentences_that_shape_nothing(tmp_path):
-    made = make_utterances(["F01"], 10)
+    made = make_utterances(["F01"], 10, frames=50)
     corpus = read_corpus(write_corpus(tmp_path / "data", made))
     results, screen = train(corpus, tmp_path / "first", **RIDGE)
     assert results["protocol"] == "speaker-dependent"
@@ -34,15 +34,15 @@ def test_one_speaker_is_scored_on_sentences_that_shape_nothing(tmp_path):
     assert ridge["pcc"] == ridge["unseen_sentences"]["pcc"] == ridge["folds"]["F01"]["pcc"] > 0.8
     scores = store.read_arrays(tmp_path / "first" / "utterance_scores.npz")
     [tested] = np.flatnonzero(np.isfinite(scores["ridge"]["pcc"][0, :, 0]))
-    write_corpus(tmp_path / "data", [make_utterance("F01", tested, seed=1)])
-    train(read_corpus(tmp_path / "data"), tmp_path / "second", **RIDGE, **{"data.checks": False})
+    write_corpus(tmp_path / "data", [make_utterance("F01", tested, frames=50, seed=1)])
+    train(read_corpus(tmp_path / "data"), tmp_path / "second", **RIDGE)
     folds = (store.read_arrays(tmp_path / run / "model/fold-1.npz") for run in ("first", "second"))
     assert identical(*folds)
 
 
 def test_many_speakers_fall_into_groups_but_an_older_folder_keeps_its_folds(tmp_path):
     speakers = [f"S{number:02d}" for number in range(11)]
-    corpus = read_corpus(write_corpus(tmp_path / "data", make_utterances(speakers, 2)))
+    corpus = read_corpus(write_corpus(tmp_path / "data", make_utterances(speakers, 2, frames=50)))
     results, screen = train(corpus, tmp_path / "new", **RIDGE)
     assert (len(results["folds"]), results["folds"]["group-1"]) == (10, ["S00", "S10"])
     assert list(results["systems"]["ridge"]["folds"]) == speakers

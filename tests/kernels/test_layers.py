@@ -80,7 +80,9 @@ def test_the_written_gradient_is_the_formulas(power, dropout):
     mask = activate(jnp.ones_like(x), 0 * bias, None, None, lanes, noise)
 
     def written(x, bias, gain, shift, skip):
-        return activate(x, bias, power and Norm({"gain": gain, "shift": shift}, power), skip, lanes, noise)
+        return activate(
+            x, bias, power and Norm({"gain": gain, "shift": shift}, power), skip, lanes, noise
+        )
 
     def formula(x, bias, gain, shift, skip):
         y = jax.nn.relu(x + bias)

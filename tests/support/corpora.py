@@ -25,6 +25,7 @@ TINY = Config(
     vae=VaeTraining(learning_rate=1e-3, epochs=3, batch_size=3, dropout=0.1),
     dual_path=DualPathTraining(learning_rate=1e-3, epochs=3, batch_size=3, dropout=0.1),
 )
+POSTURE = np.array([-46, -5, -30, -4, -15, -8, 10, 4, 10, -20, -2, -22])
 SILENCE = 25  # Frames at each end.
 
 
@@ -38,7 +39,7 @@ def make_utterance(speaker="F01", sentence=1, *, frames=None, seed=0):
     start, end = SILENCE / 100, (SILENCE + frames) / 100
     audio = 0.03 * tones.sum(1) * ((times >= start) & (times < end))
     audio += rng.normal(0, 3e-4, len(times))
-    posture = np.random.default_rng([stable_hash(speaker), seed]).normal(0, 10, 12)
+    posture = np.random.default_rng([stable_hash(speaker), seed]).normal(0, 1, 12) + POSTURE
     ema = movement[::160] @ np.random.default_rng(0).normal(0, 2, (3, 12)) + posture
     phones = Phone("sp", 0.0, start), Phone("AA1", start, end), Phone("sp", end, float(times[-1]))
     text = f"Sentence {sentence}."

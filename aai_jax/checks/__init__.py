@@ -1,0 +1,1 @@
+"""Is a corpus fit to train on? docs/checking.md explains each check."""
