@@ -59,12 +59,13 @@ class Prepared:
         return {key: np.array(indices) for key, indices in found.items()}
 
     def without(self, reasons: Mapping[int, str]) -> "Prepared":
-        """Leaves out more utterances, given by index."""
+        """Leaves out more utterances, given by index. To a work folder they are then other data."""
         kept = ~np.isin(np.arange(len(self.names)), list(reasons))
         more = (LeftOut(str(self.names[index]), reasons[index]) for index in sorted(reasons))
         return dataclasses.replace(
             self,
             left_out=(*self.left_out, *more),
+            fingerprint=f"{self.fingerprint}-{stable_hash(*sorted(reasons)):08x}",
             details={name: values[kept] for name, values in self.details.items()},
             **{name: getattr(self, name)[kept] for name in ARRAYS},
         )
