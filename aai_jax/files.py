@@ -21,6 +21,9 @@ def atomically(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=PARTIAL_PREFIX, dir=path.parent) as scratch:
         yield Path(scratch, path.name)
+        for file in (file for file in Path(scratch).rglob("*") if file.is_file()):
+            with file.open("rb+") as stream:  # Or a power cut could leave it named but empty.
+                os.fsync(stream.fileno())
         Path(scratch, path.name).replace(path)
 
 
@@ -41,9 +44,20 @@ def read_json(path: Path, newest_version: int) -> dict[str, Any]:
     return content
 
 
+def is_url(location: str) -> bool:
+    return "://" in location
+
+
+def cache_url(name: str) -> str | None:
+    """Where the cache is kept, if that is a bucket."""
+    location = os.environ.get("AAI_JAX_CACHE", "")
+    return f"{location.rstrip('/')}/{name}" if is_url(location) else None
+
+
 def cache_folder(name: str) -> Path | None:
-    """A folder for what can be computed again, or None where it cannot be written."""
-    folder = Path(os.environ.get("AAI_JAX_CACHE") or platformdirs.user_cache_dir("aai-jax"), name)
+    """A local folder for what can be computed again, or None where it cannot be written."""
+    chosen = None if cache_url(name) else os.environ.get("AAI_JAX_CACHE")
+    folder = Path(chosen or platformdirs.user_cache_dir("aai-jax"), name)
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

@@ -40,10 +40,12 @@ def write_arrays(path: Path, tree: Mapping[str, Any]) -> None:
         np.savez(partial, allow_pickle=False, **traverse_util.flatten_dict(tree, sep="/"))
 
 
-def read_arrays(path: Path) -> dict[str, Any]:
+def read_arrays(path: Path, only: str = "") -> dict[str, Any]:
     try:
         with np.load(path) as stored:
-            return traverse_util.unflatten_dict(dict(stored), sep="/")
+            return traverse_util.unflatten_dict(
+                {n: stored[n] for n in stored if n.startswith(only)}, sep="/"
+            )
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} cannot be read ({error}). Restore it from a copy.") from error
 

@@ -13,7 +13,7 @@ jaxtyping.install_import_hook(
     + [f"aai_jax.features.{name}" for name in ("cepstra", "front_end", "examples", "targets")],
     f"{shapes.__name__}.checked",
 )
-jax.config.update("jax_num_cpu_devices", 3)
+jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_default_matmul_precision", "highest")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 

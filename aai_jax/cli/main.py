@@ -3,16 +3,16 @@
 import argparse
 import importlib
 import pkgutil
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from aai_jax import __version__
 from aai_jax.cli import commands
-from aai_jax.errors import InputError
+from aai_jax.errors import InputError, Terminated
 
 OVERRIDE = "--config."
-INTERRUPTED = 130
 
 
 class _Parser(argparse.ArgumentParser):
@@ -46,7 +46,12 @@ def _split_overrides(arguments: Sequence[str]) -> tuple[list[str], dict[str, str
     return others, overrides
 
 
+def _terminate(*_: object) -> NoReturn:
+    raise Terminated
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    handler = signal.signal(signal.SIGTERM, _terminate)
     try:
         others, overrides = _split_overrides(sys.argv[1:] if arguments is None else arguments)
         flags = _parser().parse_args(others)
@@ -62,6 +67,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"aai: {error}. Check the path, its permissions and the free space.", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("aai: Stopped. The same command resumes from the last checkpoint.", file=sys.stderr)
-        return INTERRUPTED
+        return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, handler)

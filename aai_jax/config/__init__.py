@@ -10,6 +10,7 @@ from aai_jax.config.settings import (
     Training,
     VaeTraining,
 )
+from aai_jax.config.sweep import Parameter, SweepConfig
 
 __all__ = [
     "Config",
@@ -18,6 +19,8 @@ __all__ = [
     "Engine",
     "FrontEnd",
     "Network",
+    "Parameter",
+    "SweepConfig",
     "Training",
     "VaeTraining",
 ]

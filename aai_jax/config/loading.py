@@ -12,6 +12,7 @@ import pydantic
 
 from aai_jax.config.fricatives import FricativeConfig
 from aai_jax.config.settings import Config, Settings
+from aai_jax.config.sweep import SweepConfig
 from aai_jax.errors import InputError
 
 PACKAGE = Path(__file__).parents[1]
@@ -30,6 +31,7 @@ class Kind(NamedTuple):
 KINDS: dict[type[Settings], Kind] = {
     Config: Kind("aai_jax.experiments.run", "docs/dp-vae.md"),
     FricativeConfig: Kind("aai_jax.experiments.fricatives", "docs/fricatives.md"),
+    SweepConfig: Kind("aai_jax.experiments.sweeps.run", "docs/sweeps.md"),
 }
 
 

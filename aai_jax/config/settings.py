@@ -120,6 +120,7 @@ class Engine(Settings, frozen=True):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     kernels: bool = True
     slots: NonNegativeInt = 0  # Members that train at once; 0 chooses.
+    data_shards: NonNegativeInt = 0  # Devices that share out each batch; 0 chooses.
     cache_encodings: bool = True
     checkpoint_seconds: Weight = 60.0
 
@@ -128,6 +129,7 @@ class Config(Settings, frozen=True):
     systems: tuple[str, ...] = ()  # Rows of the table; empty means all.
     system: str = "DP-VAE"  # The one that is stored as the model.
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0,)
+    tuned_on: tuple[str, ...] = ()  # Speakers whose data chose these settings, in a sweep.
     front_end: FrontEnd = FrontEnd()
     data: Data = Data()
     network: Network = Network()

@@ -15,6 +15,7 @@ from aai_jax.models import floors
 from aai_jax.models.stage import Weights, in_millimetres
 from aai_jax.models.systems import System
 from aai_jax.protocol import metrics
+from aai_jax.protocol.splits import Fold
 from aai_jax.training.batches import DeviceCorpus, Table, assemble, raw_batch
 from aai_jax.training.packing import Column, Tables, common_grid, occupied, pack, size_packing
 from aai_jax.training.planner import speech_spans
@@ -83,6 +84,14 @@ class Scorer:
         by_place = np.stack(jax.device_get([_score_batch(*fixed, table) for table in tables]))
         order = occupied(tables)[:, Column.UTTERANCE].argsort()
         return by_place[tables[..., Column.LENGTH] > 0][order]
+
+    def of_fold(self, system: System, weights: Weights, fold: Fold) -> Scores:
+        """Of the whole corpus: NaN but for the fold's test set and the channels that it learnt."""
+        present = self._prepared.present
+        scores = np.full((len(present), len(MEASURES), present.shape[1]), np.nan)
+        own = self.scores(system, weights, fold.test)
+        scores[fold.test] = np.where(present[fold.training].any(0) & ~np.isinf(own), own, np.nan)
+        return scores
 
     def ridge_gram(self, utterances: Indices) -> floors.Gram:
         layout, tables = self._batches(utterances, floors.RIDGE_GAP)

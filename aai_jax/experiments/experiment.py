@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from aai_jax.config import Config
@@ -14,7 +14,13 @@ from aai_jax.models.stage import Stage, Weights
 from aai_jax.models.systems import System, registered_systems
 from aai_jax.protocol.splits import Fold, make_folds
 from aai_jax.report.monitor import with_nats
-from aai_jax.training.member import member_name
+from aai_jax.training.member import Member, member_name
+
+Variant = Callable[[Stage], str]  # Which of a sweep's versions of each stage is meant.
+
+
+def _no_variant(stage: Stage) -> str:
+    return ""
 
 
 @dataclasses.dataclass
@@ -64,22 +70,35 @@ class Experiment:
         stored = [(everyone, self.config.seeds[0])] * (stage in self.stored_system.stages)
         return stored + [(fold, seed) for seed in self.config.seeds for fold in folds]
 
-    def weights(self, stages: Sequence[Stage], fold: Fold, seed: int) -> Weights | None:
+    def weights(
+        self, stages: Sequence[Stage], fold: Fold, seed: int, variant: Variant = _no_variant
+    ) -> Weights | None:
         """What those stages trained, later over earlier. None if one of them gave no weights."""
         weights = {"statistics": self.statistics[fold]}
         for stage in stages:
-            trained, _ = self.workdir.load_finished(stage.name, member_name(fold, seed))
+            name = member_name(fold, seed, variant(stage))
+            trained = self.workdir.finished_weights(stage.name, name)
             if not trained:
                 return None
             weights |= trained
         return weights
 
+    def member(
+        self, stage: Stage, fold: Fold, seed: int, config: Config, variant: Variant = _no_variant
+    ) -> Member | None:
+        """Finished or not. None if an earlier stage gave no weights."""
+        if not (inherited := self.weights(stage.ancestry()[:-1], fold, seed, variant)):
+            return None
+        settings = stage.settings(config), stage.loss_weights(config)
+        member = Member(fold, seed, *settings, inherited, variant=variant(stage))
+        member.progress = self.workdir.finished_progress(stage.name, member.name) or member.progress
+        return member
+
     def training_record(self) -> dict[str, Any]:
         record: dict[str, Any] = {}
         for stage in self.stages:
             for name in (member_name(*entrant) for entrant in self.entrants(stage)):
-                if self.workdir.is_finished(stage.name, name):
-                    progress = self.workdir.load_finished(stage.name, name)[1]
+                if progress := self.workdir.finished_progress(stage.name, name):
                     best = progress.history[progress.best_epoch - 1] if progress.best_epoch else {}
                     record.setdefault(stage.name, {})[name] = {
                         "stopped": progress.stopped,

@@ -2,16 +2,22 @@
 
 import collections
 import contextlib
+import glob
+import importlib.util
 import logging
+import os
 import shutil
 import subprocess
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import joblib
 
 from aai_jax import files
 from aai_jax.errors import InputError
+
+SILENCE_SECONDS = 60  # After which a host counts as dead, and the others exit.
+TPU_DEVICE_FILES = ("/dev/accel[0-9]*", "/dev/vfio/[0-9]*")
 
 
 def has_nvidia_gpu() -> bool:
@@ -23,17 +29,44 @@ def has_nvidia_gpu() -> bool:
     return False
 
 
-def start_jax(*, cpu: bool) -> None:
+class Hosts(NamedTuple):
+    coordinator: str  # The first host's address and a free port, as HOST:PORT.
+    count: int
+    index: int
+
+
+def _in_a_cluster(*, cpu: bool) -> bool:
+    """Elsewhere JAX would wait for hosts that do not exist."""
+    tpu = importlib.util.find_spec("libtpu") and any(map(glob.glob, TPU_DEVICE_FILES))
+    return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 or bool(tpu and not cpu)
+
+
+def _join(hosts: Hosts | None) -> None:
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    jax.distributed.initialize(
+        *(hosts or ()),
+        cluster_detection_method=hosts and "deactivate",
+        heartbeat_timeout_seconds=SILENCE_SECONDS,
+        shutdown_timeout_seconds=2 * SILENCE_SECONDS,
+    )
+
+
+def start_jax(*, cpu: bool, hosts: Hosts | None = None) -> None:
     """Call it before JAX's first use. It refuses to leave a GPU idle unless `cpu` asks for that."""
     # JAX's own warning about an idle GPU would come before ours, and say less.
     logging.getLogger("jax._src.xla_bridge").addFilter(lambda log: "NVIDIA GPU" not in str(log.msg))
     if cpu:
         jax.config.update("jax_platforms", "cpu")
     settings: Any = jax.config
+    several = hosts is not None or _in_a_cluster(cpu=cpu)
+    if several and not jax.distributed.is_initialized():
+        _join(hosts)
     if settings.jax_num_cpu_devices < 0:  # Members train side by side, each on a device.
         with contextlib.suppress(RuntimeError):  # The calling program has started JAX already.
-            jax.config.update("jax_num_cpu_devices", 2 * joblib.cpu_count() - 1)
-    if not settings.jax_compilation_cache_dir and (folder := files.cache_folder("programs")):
+            cores = joblib.cpu_count()
+            jax.config.update("jax_num_cpu_devices", cores if several else 2 * cores - 1)
+    folder = files.cache_url("programs") or files.cache_folder("programs")
+    if folder and not settings.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     cure = "Run pip install -U 'jax[cuda12]', or add --cpu to train on the CPU."
@@ -46,8 +79,9 @@ def start_jax(*, cpu: bool) -> None:
 
 
 def describe_devices() -> str:
+    hosts = f", on each of {jax.process_count()} hosts" * (jax.process_count() > 1)
     if jax.default_backend() == "cpu":
         cores = joblib.cpu_count()
-        return f"CPU, {cores} core{'s' * (cores > 1)}"
+        return f"CPU, {cores} core{'s' * (cores > 1)}{hosts}"
     kinds = collections.Counter(device.device_kind for device in jax.local_devices())
-    return ", ".join(f"{count} x {kind}" for kind, count in kinds.items())
+    return ", ".join(f"{count} x {kind}" for kind, count in kinds.items()) + hosts

@@ -53,10 +53,9 @@ class Outcome:
         for index, seed in enumerate(seeds):
             for fold in self._experiment.folds[1:]:
                 if weights := self._weights(system, fold, seed):
-                    own = self._scorer.scores(system, weights, fold.test)
-                    learnt = prepared.present[fold.training].any(axis=0)
-                    scores[index, fold.test] = np.where(learnt, own, np.nan)
-        return np.where(np.isinf(scores), np.nan, scores)
+                    own = self._scorer.of_fold(system, weights, fold)
+                    scores[index, fold.test] = own[fold.test]
+        return scores
 
     def store_results(self, display: Display) -> dict[str, Any]:
         experiment, prepared = self._experiment, self._experiment.prepared
@@ -75,6 +74,7 @@ class Outcome:
             "protocol": f"speaker-{'' if experiment.speaker_dependent else 'in'}dependent",
             "speakers": [part.held_out for part in tested],
             "folds": {f.held_out: np.unique(prepared.speakers[f.test]).tolist() for f in folds},
+            "tuned_on": [p.held_out for p in tested if p.held_out in experiment.config.tuned_on],
             "systems": summaries,
             "utterances": len(prepared.names),
             "left_out": [entry._asdict() for entry in prepared.left_out],

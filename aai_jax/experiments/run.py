@@ -23,7 +23,7 @@ from aai_jax.report import table
 from aai_jax.report.display import Display
 
 
-def _with_systems_spelt_out(config: Config) -> Config:
+def with_systems_spelt_out(config: Config) -> Config:
     known = registered_systems(config.network)
     for name in (*config.systems, config.system):
         if name not in known:
@@ -36,7 +36,7 @@ def _with_systems_spelt_out(config: Config) -> Config:
     )
 
 
-def _prepare(corpus: Corpus, config: Config, display: Display) -> Prepared:
+def prepare_and_report(corpus: Corpus, config: Config, display: Display) -> Prepared:
     prepared = prepare(
         corpus, config.front_end, config.data, lambda share: display.status("Preparing", share)
     )
@@ -87,9 +87,9 @@ def run(
     config: Config, corpus: Corpus, folder: Path, display: Display, notice: str = ""
 ) -> dict[str, Any]:
     """Trains what the work folder lacks, and gives the results. `notice` goes above the table."""
-    config, workdir = _with_systems_spelt_out(config), Workdir(folder)
+    config, workdir = with_systems_spelt_out(config), Workdir(folder)
     config = workdir.check(config)  # Before the slow work; the data is compared after it.
-    prepared = _prepare(corpus, config, display)
+    prepared = prepare_and_report(corpus, config, display)
     with (
         workdir.claim(config, prepared.fingerprint) as config,
         display.logging_to(folder / "train.log"),

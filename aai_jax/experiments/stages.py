@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Sequence
 
 from aai_jax.experiments.experiment import Experiment
@@ -17,7 +18,7 @@ from aai_jax.training.member import Member, member_name
 
 
 @dataclasses.dataclass
-class _Keeper:
+class Keeper:
     """Stores each member as it finishes, and passes every event on."""
 
     workdir: Workdir
@@ -30,41 +31,42 @@ class _Keeper:
     def epoch_ended(self, member: Member) -> None:
         self.monitor.epoch_ended(member)
 
+    def saved(self) -> None:
+        pass
+
     def finished(self, member: Member) -> None:
         weights = member.best if member.best and member.progress.best_epoch else {}
         self.workdir.save_finished(self.stage.name, member.name, weights, member.progress)
         self.monitor.finished(member)
 
 
-def _epoch_work(experiment: Experiment, stage: Stage, fold: Fold) -> float:
+def epoch_work(experiment: Experiment, stage: Stage, fold: Fold) -> float:
     return float(experiment.prepared.lengths[fold.training].sum()) * stage.cost[0]
 
 
-def members_of(experiment: Experiment, stage: Stage) -> list[Member]:
-    """Those whose earlier stages gave weights, finished or not."""
-    config, workdir, members = experiment.config, experiment.workdir, []
-    for fold, seed in experiment.entrants(stage):
-        if inherited := experiment.weights(stage.ancestry()[:-1], fold, seed):
-            member = Member(
-                fold, seed, stage.settings(config), stage.loss_weights(config), inherited
-            )
-            if workdir.is_finished(stage.name, member.name):
-                member.progress = workdir.load_finished(stage.name, member.name)[1]
-            members.append(member)
-    return members
-
-
-def make_job(experiment: Experiment, stage: Stage, members: Sequence[Member]) -> Job:
+def train_members(
+    experiment: Experiment, members: Sequence[Member], keeper: Keeper, deadline: float = math.inf
+) -> None:
+    """Those that have not finished. The others keep the job's shapes as they were."""
+    stage, config = keeper.stage, experiment.config
+    waiting = {m: epoch_work(experiment, stage, m.fold) for m in members if not m.progress.stopped}
+    if not waiting:
+        return
+    keeper.monitor.begin_stage(stage.name, waiting)
     data = experiment.prepared, experiment.origins.target
-    jitter = experiment.config.data.edge_jitter_frames
-    return Job(stage, members, *data, compute=experiment.compute, jitter=jitter)
+    job = Job(
+        stage, members, *data, compute=experiment.compute, jitter=config.data.edge_jitter_frames
+    )
+    checkpoints = Checkpoints(experiment.workdir.folder / "checkpoints" / stage.name)
+    engine.train(job, config.engine, checkpoints, keeper, deadline)
+    keeper.monitor.end_stage(members)
 
 
 def train_stages(experiment: Experiment, display: Display) -> None:
     config, workdir = experiment.config, experiment.workdir
     work = {
         stage: sum(
-            _epoch_work(experiment, stage, fold) * stage.settings(config).epochs
+            epoch_work(experiment, stage, fold) * stage.settings(config).epochs
             for fold, seed in experiment.entrants(stage)
             if not workdir.is_finished(stage.name, member_name(fold, seed))
         )
@@ -74,14 +76,5 @@ def train_stages(experiment: Experiment, display: Display) -> None:
     monitor = Monitor(display, workdir.folder / "tensorboard", clock, experiment.prepared.simulated)
     with contextlib.closing(monitor):
         for stage in filter(work.get, work):
-            members = members_of(experiment, stage)
-            waiting = [member for member in members if not member.progress.stopped]
-            if not waiting:
-                continue
-            monitor.begin_stage(
-                stage.name, {m: _epoch_work(experiment, stage, m.fold) for m in waiting}
-            )
-            checkpoints = Checkpoints(workdir.folder / "checkpoints" / stage.name)
-            job, keeper = make_job(experiment, stage, members), _Keeper(workdir, stage, monitor)
-            engine.train(job, config.engine, checkpoints, keeper)
-            monitor.end_stage(members)
+            members = (experiment.member(stage, *own, config) for own in experiment.entrants(stage))
+            train_members(experiment, list(filter(None, members)), Keeper(workdir, stage, monitor))

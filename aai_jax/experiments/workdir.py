@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import filelock
@@ -19,15 +20,22 @@ FORMAT_VERSION = 1
 RECORD = "run.json"
 MAY_CHANGE = (
     "systems",
-    "seeds",
     "engine.kernels",
     "engine.slots",
     "engine.cache_encodings",
     "engine.checkpoint_seconds",
+    "engine.data_shards",
+    "trials",
+    "minutes",
+    "folds",
 )
 # A folder keeps these unless the config sets them. The values are those of folders that lack them.
 KEPT_DATA_SETTINGS = {"folds": 10**6, "checks": False}
 CURE = "Give a new --workdir."
+
+
+def _may_change(name: str) -> bool:
+    return name == "seeds" or name.removeprefix("base.") in MAY_CHANGE  # A sweep has one seed.
 
 
 class Workdir:
@@ -56,7 +64,7 @@ class Workdir:
                 f"{self.folder / RECORD} holds no config of this kind. {CURE}"
             ) from error
         before, now = (flatten(c.model_dump()) for c in (stored, config))
-        fixed = (name for name in now | before if name not in MAY_CHANGE)
+        fixed = (name for name in now | before if not _may_change(name))
         changed = (name for name in fixed if before.get(name) != now.get(name))
         if name := next(changed, None):
             raise InputError(
@@ -78,6 +86,8 @@ class Workdir:
             raise InputError(f"Another process is training in {self.folder}. {CURE}") from error
         with lock:
             config = self.check(config, fingerprint)
+            for leftover in list(self.folder.rglob(f"{files.PARTIAL_PREFIX}*")):  # From a kill.
+                shutil.rmtree(leftover, ignore_errors=True)
             record = {"data_fingerprint": fingerprint, "config": config.model_dump(mode="json")}
             files.write_json(self.folder / RECORD, FORMAT_VERSION, record)
             yield config
@@ -95,6 +105,19 @@ class Workdir:
         }
         store.write_arrays(self._finished_file(stage, member), record | {"weights": weights})
 
-    def load_finished(self, stage: str, member: str) -> tuple[Weights, Progress]:
-        stored = store.read_arrays(self._finished_file(stage, member))
-        return stored.get("weights", {}), Progress(**json.loads(stored["progress"].item()))
+    def finished_weights(self, stage: str, member: str) -> Weights:
+        """Empty if it has not finished, or has none."""
+        if not self.is_finished(stage, member):
+            return {}
+        return store.read_arrays(self._finished_file(stage, member)).get("weights", {})
+
+    def finished_progress(self, stage: str, member: str) -> Progress | None:
+        if not self.is_finished(stage, member):
+            return None
+        stored = store.read_arrays(self._finished_file(stage, member), only="progress")
+        return Progress(**json.loads(stored["progress"].item()))
+
+    def keep_only(self, stage: str, members: Collection[str]) -> None:
+        for path in (self.folder / "stages" / stage).glob("*.npz"):
+            if path.stem not in members:
+                path.unlink()

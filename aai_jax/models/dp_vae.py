@@ -77,6 +77,9 @@ class Vae(Stage):
     def settings(self, config: Config) -> Training:
         return config.vae
 
+    def reads(self, field: str) -> bool:
+        return not field.startswith("dual_path.") and "_inversion_" not in field
+
     def loss_weights(self, config: Config) -> dict[str, float]:
         return {"reconstruction": 1.0, "kl": config.vae.kl_weight}
 

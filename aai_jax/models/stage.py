@@ -83,6 +83,10 @@ class Stage(abc.ABC):
     @abc.abstractmethod
     def settings(self, config: Config) -> Training: ...
 
+    def reads(self, field: str) -> bool:
+        """Whether a config field can change this stage. A sweep shares it where none does."""
+        return True
+
     @abc.abstractmethod
     def loss_weights(self, config: Config) -> dict[str, float]:
         """A factor for each term of `loss`."""

@@ -13,8 +13,9 @@ PLAIN_LINE_SECONDS = 20
 
 
 class Display:
-    def __init__(self, console: Console | None = None) -> None:
-        self._console = console or Console(markup=False, highlight=False, emoji=False)
+    def __init__(self, console: Console | None = None, *, quiet: bool = False) -> None:
+        self._console = console or Console(markup=False, highlight=False, emoji=False, quiet=quiet)
+        self.renamed = "", ""  # A folder, and what to call it.
         self._said: list[RenderableType] = []
         self._log: TextIO | None = None
         self._last_status = time.monotonic()
@@ -48,6 +49,7 @@ class Display:
             Console(file=self._log, width=100, force_terminal=False).print(message)
 
     def say(self, message: RenderableType) -> None:
+        message = message.replace(*self.renamed) if isinstance(message, str) else message
         one_line = isinstance(message, str) and not self._console.is_terminal
         self._console.print(message, soft_wrap=one_line)
         self.log(message)

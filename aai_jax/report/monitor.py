@@ -40,7 +40,7 @@ class Clock:
         self._start_up_seconds: list[float] = []
 
     def begin_stage(self) -> None:
-        self._stages_left -= 1
+        self._stages_left = max(self._stages_left - 1, 0)
         self._last, self._starting = time.monotonic(), True
 
     def advance(self, work: float) -> None:

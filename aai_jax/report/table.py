@@ -50,6 +50,8 @@ def heading(results: Mapping[str, Any]) -> str:
         scored = f"Results are speaker-dependent: held-out sentences of one {kind}, {speakers[0]}"
     elif (folds := len(results.get("folds", speakers))) < len(speakers):
         scored += f", in {folds} groups"
+    if tuned := results.get("tuned_on"):
+        scored += f", tuned on these speakers ({', '.join(tuned)})"
     return f"{scored}. Targets: {ORIGINS[origin]} ({origin})."
 
 

@@ -5,9 +5,11 @@ import dataclasses
 import functools
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+import jax
 
 from aai_jax.errors import InputError
 from aai_jax.training.member import Member
@@ -32,13 +34,30 @@ class Checkpoints:
 
     @functools.cached_property
     def _manager(self) -> Any:
-        options = _orbax().CheckpointManagerOptions(max_to_keep=KEPT, cleanup_tmp_directories=True)
+        own = jax.process_index()  # Every host has all arrays, so none waits for another.
+        alone = _orbax().options.MultiprocessingOptions(
+            primary_host=own, active_processes={own}, barrier_sync_key_prefix=f"host{own}"
+        )
+        self._folder.mkdir(parents=True, exist_ok=True)
+        options = _orbax().CheckpointManagerOptions(
+            max_to_keep=KEPT,
+            cleanup_tmp_directories=True,
+            create=False,
+            multiprocessing_options=alone,
+        )
         return self._open.enter_context(_orbax().CheckpointManager(self._folder, options=options))
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:  # How Orbax's array store reports a full disk.
+            raise OSError(f"Cannot write a checkpoint in {self._folder}") from error
 
     def save(self, members: Sequence[Member]) -> None:
         """Returns once the arrays are copied; they are written in the background."""
         started = [(member, member.state) for member in members if member.state is not None]
-        if not started:
+        if not started or jax.process_index():
             return
         arrays = {
             str(i): {**state._asdict(), "best": m.best} for i, (m, state) in enumerate(started)
@@ -47,7 +66,8 @@ class Checkpoints:
         args = _orbax().args
         record = args.JsonSave({"format_version": FORMAT_VERSION, "members": listed})
         content = args.Composite(arrays=args.PyTreeSave(arrays), record=record)
-        self._manager.save((self._manager.latest_step() or 0) + 1, args=content)
+        with self._writing():
+            self._manager.save((self._manager.latest_step() or 0) + 1, args=content)
 
     def _newest_readable(self) -> Any:
         args = _orbax().args
@@ -75,7 +95,8 @@ class Checkpoints:
                 member.state, member.progress = State(**arrays), Progress(**entry["progress"])
 
     def close(self) -> None:
-        self._open.close()
+        with self._writing():
+            self._open.close()
 
     def remove(self) -> None:
         self.close()

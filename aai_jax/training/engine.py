@@ -2,6 +2,7 @@
 refills their slots from a queue, and saves checkpoints."""
 
 import contextlib
+import math
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
@@ -11,11 +12,13 @@ import numpy as np
 from aai_jax.config import Engine
 from aai_jax.kernels.lanes import TILE
 from aai_jax.models.losses import Term
+from aai_jax.training import hosts
 from aai_jax.training.capacity import choose_capacity, explaining_lack_of_memory
 from aai_jax.training.checkpoints import Checkpoints
 from aai_jax.training.job import Job
 from aai_jax.training.member import Member
 from aai_jax.training.packing import Column, Tables
+from aai_jax.training.signals import Signals
 from aai_jax.training.slots import LONGEST_CHUNK, Slots
 
 CHUNK_SECONDS = 2.0
@@ -24,11 +27,19 @@ CHUNK_SECONDS = 2.0
 COMPILATION_WORK = 1e15
 
 
+class OutOfTimeError(Exception):
+    pass
+
+
 class Listener(Protocol):
     def advanced(self, epochs: dict[Member, float]) -> None:
         """After each chunk, with how many epochs each seated member has done."""
 
-    def epoch_ended(self, member: Member) -> None: ...
+    def epoch_ended(self, member: Member) -> None:
+        """It may stop the member, by setting `member.progress.stopped`."""
+
+    def saved(self) -> None:
+        """With each checkpoint."""
 
     def finished(self, member: Member) -> None:
         """The member has stopped, and `member.best` is final."""
@@ -46,8 +57,8 @@ class _Run:
     def __init__(self, job: Job, settings: Engine, listener: Listener) -> None:
         self.job, self.listener = job, listener
         self.queue = [member for member in job.members if not member.progress.stopped]
-        needs = job.needs(cache=settings.cache_encodings)
-        self.slots = Slots(job, choose_capacity(len(self.queue), needs, settings.slots))
+        self.settings, self.needs = settings, job.needs(cache=settings.cache_encodings)
+        self.slots = Slots(job, choose_capacity(len(self.queue), self.needs, settings))
         self.planning = ThreadPoolExecutor(1)
         self.epochs: dict[int, Tables] = {}
         self.next_epochs: dict[int, Future[Tables]] = {}
@@ -79,16 +90,17 @@ class _Run:
 
     def shrink_if_it_pays(self) -> None:
         capacity, members = self.slots.capacity, self.unfinished()
-        needed = -(-len(members) // capacity.devices)
-        if not 0 < needed < capacity.slots_each:
+        if not 0 < len(members) < capacity.slots:
             return
+        smaller = choose_capacity(len(members), self.needs, self.settings)
+        saved = capacity.time(len(members)) - smaller.time(len(members))
         steps = max(map(_steps_ahead, members))
         grid = self.job.step.grid
         step_work = 3 * self.job.stage.cost[0] * grid.tiles * TILE * grid.lanes
-        if (capacity.slots_each - needed) * steps * step_work > COMPILATION_WORK:
+        if saved * steps * step_work > COMPILATION_WORK:
             self.queue = members
             self.slots.release()
-            self.slots = Slots(self.job, capacity._replace(slots_each=needed))
+            self.slots = Slots(self.job, smaller)
 
     def check_isolation(self) -> None:
         """A stage that mixed utterances would train wrongly, and give no sign of it."""
@@ -166,6 +178,27 @@ class _Run:
             self.shrink_if_it_pays()
             self.refill()
 
+    def to_the_end(self, checkpoints: Checkpoints, signals: Signals, deadline: float) -> None:
+        next_save = time.monotonic() + self.settings.checkpoint_seconds
+        while self.slots.members:
+            self.run_chunk()
+            self.end_epochs()
+            self.retire_stopped()
+            now = time.monotonic()
+            self.chunk_steps, due, late, signal = hosts.largest(
+                self.chunk_steps, now >= next_save, now >= deadline, signals.received
+            )
+            if due or late or signal:
+                self.slots.download()
+                checkpoints.save(self.unfinished())
+                self.listener.saved()
+                next_save = time.monotonic() + self.settings.checkpoint_seconds
+            if signal:
+                checkpoints.close()  # Waits until it is written.
+                signals.deliver(signal)
+            if late and self.slots.members:
+                raise OutOfTimeError
+
 
 def _steps_ahead(member: Member) -> float:
     """A guess: one that is still improving is likely to go on for as long again."""
@@ -176,21 +209,21 @@ def _steps_ahead(member: Member) -> float:
     return epochs * len(member.fold.training) / settings.batch_size
 
 
-def train(job: Job, settings: Engine, checkpoints: Checkpoints, listener: Listener) -> None:
-    """Trains the job's members that have not stopped, from their checkpoints if there are any."""
+def train(
+    job: Job,
+    settings: Engine,
+    checkpoints: Checkpoints,
+    listener: Listener,
+    deadline: float = math.inf,
+) -> None:
+    """Trains the job's members that have not stopped, from their checkpoints if there are any.
+    On a signal, or when `time.monotonic` passes the deadline, it saves one and raises."""
     with contextlib.closing(checkpoints), explaining_lack_of_memory():
         checkpoints.restore([member for member in job.members if not member.progress.stopped])
         run = _Run(job, settings, listener)
         with run.planning:
             run.refill()
             run.check_isolation()
-            saved = time.monotonic()
-            while run.slots.members:
-                run.run_chunk()
-                run.end_epochs()
-                run.retire_stopped()
-                if time.monotonic() - saved >= settings.checkpoint_seconds:
-                    run.slots.download()
-                    checkpoints.save(run.unfinished())
-                    saved = time.monotonic()
+            with Signals().held_back() as signals:
+                run.to_the_end(checkpoints, signals, deadline)
     checkpoints.remove()

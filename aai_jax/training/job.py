@@ -67,14 +67,13 @@ class Job:
     def knobs(self, member: Member) -> Knobs:
         return member.knobs(self.keys[member])
 
-    def _fresh_weights(self, member: Member) -> Weights:
-        key = np.uint32(self.keys[member])
-        return jax.device_get(_init(self.step, _shapes(self.corpus), key, member.inherited))
+    def _init_arguments(self, member: Member) -> tuple[Any, ...]:
+        return self.step, _shapes(self.corpus), np.uint32(self.keys[member]), member.inherited
 
     def start(self, member: Member) -> None:
         """Gives the member its first weights, unless it has some."""
         if member.state is None:
-            member.best = self._fresh_weights(member)
+            member.best = jax.device_get(_init(*self._init_arguments(member)))
             zeros = jax.tree.map(np.zeros_like, member.best)
             member.state = State(member.best, zeros, zeros, np.zeros((), np.int32))
 
@@ -100,7 +99,7 @@ class Job:
                 lambda own: self.step.one_pass.loss(own, *others), trained, has_aux=True
             )[1]
 
-        trained = self._fresh_weights(member)
+        trained = _init.eval_shape(*self._init_arguments(member))
         shared = Shared(self.corpus, self.encodings)
         arguments = trained, member.inherited, self.knobs(member), shared, self._table
         activations = tree_bytes(jax.eval_shape(kept, *arguments))

@@ -12,11 +12,15 @@ from aai_jax.training.schedule import Progress
 from aai_jax.training.step import Knobs, State
 
 
-def member_name(fold: Fold, seed: int) -> str:
+def fold_name(fold: Fold) -> str:
     """Safe as a file name."""
     if fold.held_out is None:
-        return f"all-seed{seed}"
-    return f"without-{urllib.parse.quote(fold.held_out, '', errors='surrogateescape')}-seed{seed}"
+        return "all"
+    return f"without-{urllib.parse.quote(fold.held_out, '', errors='surrogateescape')}"
+
+
+def member_name(fold: Fold, seed: int, variant: str = "") -> str:
+    return f"{fold_name(fold)}-seed{seed}" + (variant and f"-{variant}")
 
 
 @dataclasses.dataclass(eq=False)
@@ -30,10 +34,11 @@ class Member:
     # On the host. While the member is in a slot, they are as of the last `Slots.download`.
     state: State | None = None
     best: Weights | None = None
+    variant: str = ""  # Tells apart members of one fold and seed, in a sweep.
 
     @property
     def name(self) -> str:
-        return member_name(self.fold, self.seed)
+        return member_name(self.fold, self.seed, self.variant)
 
     def knobs(self, key: int) -> Knobs:
         settings = self.settings

@@ -106,8 +106,21 @@ def pack(spans: Spans, packing: Packing) -> Tables:
     return tables
 
 
-def padded(tables: Tables, batches: int) -> Int[np.ndarray, "more place 8"]:
-    return np.pad(tables, ((0, batches - len(tables)), (0, 0), (0, 0)))
+def over_shards(
+    tables: Int[np.ndarray, "*batch place 8"], packing: Packing, lanes: int
+) -> tuple[Int[np.ndarray, "*batch place 8"], int]:
+    """The same batches on more lanes, of which each device takes some, and the tiles needed."""
+    flat = tables.reshape(-1, *tables.shape[-2:]).copy()
+    lengths, batches = flat[..., Column.LENGTH], np.arange(len(flat))
+    needs, used = (
+        tiles_needed(lengths, packing.gap) * (lengths > 0),
+        np.zeros((len(flat), lanes), int),
+    )
+    for place in np.flatnonzero(needs.any(0)):  # They are in order of length already.
+        lane = flat[:, place, Column.LANE] = used.argmin(1)
+        flat[:, place, Column.FIRST_TILE] = used[batches, lane] + packing.margin
+        used[batches, lane] += needs[:, place]
+    return flat.reshape(tables.shape), int(used.max()) + 2 * packing.margin
 
 
 def occupied(tables: Tables) -> Spans:

@@ -1,7 +1,8 @@
 """The compiled programs of a stage: `jit(shard_map(loop(vmap(step))))` and its companions.
 
-Arrays lead with an axis of slots, which is split over the devices. Members never communicate, so
-each device also gets its own instructions: how many steps to run, and which slot to attend to.
+Arrays lead with an axis of slots, which is split over the mesh's rows. Members never communicate,
+so each row also gets its own instructions: how many steps to run, and which slot to attend to.
+The devices of a row hold the same members, and share out their batches.
 """
 
 import dataclasses
@@ -17,7 +18,7 @@ from jaxtyping import Array, Bool, Int
 from aai_jax.models.losses import Term
 from aai_jax.models.stage import Weights
 from aai_jax.training.batches import DeviceCorpus
-from aai_jax.training.step import Cache, Knobs, Shared, State, Step, Sums
+from aai_jax.training.step import DATA, Cache, Knobs, Shared, State, Step, Sums
 
 MEMBERS = "member"
 SPLIT, WHOLE = PartitionSpec(MEMBERS), PartitionSpec()
@@ -111,22 +112,26 @@ class Programs:
 
 
 @functools.lru_cache(maxsize=16)
-def make_programs(step: Step, mesh: Mesh) -> Programs:
-    def on_devices(function: Callable[..., Any], *, donate: bool) -> Any:
+def make_programs(step: Step, mesh: Mesh, shard_tiles: int) -> Programs:
+    """`shard_tiles` is the depth of one device's share of a training batch."""
+
+    def on_devices(function: Callable[..., Any], step: Step, tables: Any, donate: Any) -> Any:
         def program(corpus: DeviceCorpus, *per_slot: Any) -> Any:
             return jax.shard_map(
                 functools.partial(function, step),
                 mesh=mesh,
-                in_specs=(WHOLE, *[SPLIT] * len(per_slot)),
-                out_specs=SPLIT,
+                in_specs=(WHOLE, *[SPLIT] * (len(per_slot) - 2), tables, SPLIT),
+                out_specs=tables,
                 check_vma=False,
             )(corpus, *per_slot)
 
         program.__name__ = function.__name__
-        return jax.jit(program, donate_argnums=1 if donate else ())
+        return jax.jit(program, donate_argnums=donate)
 
+    grid = step.grid._replace(tiles=shard_tiles)
+    share = dataclasses.replace(step, grid=grid, sharded=mesh.shape[DATA] > 1)
     return Programs(
-        on_devices(_train, donate=True),
-        on_devices(_validate, donate=False),
-        on_devices(_encode, donate=True),
+        on_devices(_train, share, SPLIT, donate=1),
+        on_devices(_validate, step, PartitionSpec(MEMBERS, DATA), donate=()),
+        on_devices(_encode, step, SPLIT, donate=1),
     )

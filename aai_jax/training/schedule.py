@@ -18,7 +18,7 @@ class Progress:
     rate_factor: float = 1.0
     best_score: float | None = None
     best_epoch: int = 0  # Counted from 1; 0 means that there are no weights to keep.
-    stopped: Literal["epochs", "patience", "diverged"] | None = None
+    stopped: Literal["epochs", "patience", "diverged", "pruned"] | None = None
 
     @property
     def epochs(self) -> int:

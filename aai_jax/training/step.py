@@ -20,6 +20,8 @@ from aai_jax.training.packing import Column
 Scalar = Float[Array, ""]
 Sums = dict[str, tuple[Scalar, Scalar]]
 
+DATA = "data"  # The mesh's axis over which a batch is shared out.
+
 
 class State(NamedTuple):
     """What a step changes: the trained parts, and Adam's moments and count of steps."""
@@ -62,11 +64,18 @@ class Shared(NamedTuple):
     cache: Cache | None  # Without one, the frozen parts run in every step.
 
 
+def _part(table: Table, index: Array, lanes: int) -> Table:
+    """The utterances of one group of lanes, as a batch of their own."""
+    group, lane = jnp.divmod(table[:, Column.LANE], lanes)
+    return jnp.where(group[:, None] == index, table.at[:, Column.LANE].set(lane), 0)
+
+
 @dataclasses.dataclass(frozen=True)
 class Step:
     stage: Stage
     grid: Grid
     compute: Compute
+    sharded: bool = False  # The table then has `grid.lanes` for each device along DATA.
 
     def batch(self, corpus: DeviceCorpus, frozen: Weights, table: Table) -> Batch:
         return assemble(corpus, table, self.grid, self.compute, frozen["statistics"])
@@ -94,14 +103,14 @@ class Step:
         knobs: Knobs,
         shared: Shared,
         table: Table,
-        whole: Sums | None = None,
+        counts: dict[str, Scalar] | None = None,
     ) -> tuple[Scalar, Sums]:
-        """If the table is only part of a batch, `whole` gives the counts to divide by."""
+        """If the table is only part of a batch, `counts` are the whole batch's, to divide by."""
         noise = Noise(derive(knobs.key, table[:, Column.IDENTITY]), knobs.dropout)
         terms, _ = self.stage.loss(frozen | trained, *self._inputs(shared, frozen, table), noise)
         sums = {name: (term.total.sum(), term.weight.sum()) for name, term in terms.items()}
         weighted = [
-            weight * sums[name][0] / jnp.maximum((whole or sums)[name][1], 1)
+            weight * sums[name][0] / jnp.maximum(counts[name] if counts else sums[name][1], 1)
             for name, weight in knobs.loss_weights.items()
         ]
         return jnp.stack(weighted).sum(), sums
@@ -118,16 +127,21 @@ class Step:
         of_part = functools.partial(
             jax.grad(self.one_pass.loss, has_aux=True), trained, frozen, knobs, shared
         )
-        if self.one_pass == self:
+        if self.one_pass == self and not self.sharded:
             return of_part(table)
-        _, whole = self.loss(trained, frozen, knobs, shared, table)  # Only its counts get computed.
+        axes = (DATA,) * self.sharded
+        if self.sharded:
+            table = _part(table, jax.lax.axis_index(DATA), self.grid.lanes)
+        _, sums = self.loss(trained, frozen, knobs, shared, table)  # Only its counts get computed.
+        counts = jax.lax.psum({name: count for name, (_, count) in sums.items()}, axes)
+        if self.one_pass == self:
+            return jax.lax.psum(of_part(table, counts), axes)
 
         def add_lane(lane: Array, total: tuple[Weights, Sums]) -> tuple[Weights, Sums]:
-            own = jnp.where(table[:, Column.LANE, None] == lane, table, 0).at[:, Column.LANE].set(0)
-            return optax.tree.add(total, of_part(own, whole))
+            return optax.tree.add(total, of_part(_part(table, lane, 1), counts))
 
-        nothing = optax.tree.zeros_like((trained, whole))
-        return jax.lax.fori_loop(0, self.grid.lanes, add_lane, nothing)
+        nothing = optax.tree.zeros_like((trained, sums))
+        return jax.lax.psum(jax.lax.fori_loop(0, self.grid.lanes, add_lane, nothing), axes)
 
     def update(
         self, state: State, frozen: Weights, knobs: Knobs, shared: Shared, table: Table

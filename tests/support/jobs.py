@@ -11,6 +11,7 @@ from aai_jax.training import engine
 from aai_jax.training.checkpoints import Checkpoints
 from aai_jax.training.job import Job
 from aai_jax.training.member import Member
+from aai_jax.training.slots import Slots
 from tests.support.corpora import TINY
 
 
@@ -18,6 +19,8 @@ class Deaf:
     def advanced(self, epochs): ...
 
     def epoch_ended(self, member): ...
+
+    def saved(self): ...
 
     def finished(self, member): ...
 
@@ -46,9 +49,23 @@ def make_job(
     return Job(stage, members, prepared, origins.target, compute=compute or Compute(), jitter=20)
 
 
-def train(job, folder, listener=None, **settings):
-    engine.train(job, Engine(**settings), Checkpoints(folder / "checkpoints"), listener or Deaf())
+def train(job, folder, listener=None, deadline=np.inf, **settings):
+    checkpoints = Checkpoints(folder / "checkpoints")
+    engine.train(job, Engine(**settings), checkpoints, listener or Deaf(), deadline)
     return job.members
+
+
+def states_after(job, capacity, step_counts):
+    slots = Slots(job, capacity)
+    slots.seat(job.members)
+    plans = {
+        slot: slots.addressed(slot, m, np.concatenate([job.planners[m].epoch(e) for e in range(3)]))
+        for slot, m in slots.members.items()
+    }
+    for first, last in zip((0, *step_counts), step_counts, strict=False):
+        slots.train(slots.chunk({slot: tables[first:last] for slot, tables in plans.items()}))
+        slots.download()
+        yield [member.state for member in job.members]
 
 
 def identical(a, b):

@@ -14,6 +14,7 @@ from aai_jax.models.dp_vae import DualPath, acoustic_vae
 from aai_jax.training.capacity import Capacity
 from aai_jax.training.programs import MEMBERS
 from aai_jax.training.slots import Slots
+from aai_jax.training.step import DATA
 from tests.support.corpora import make_utterances, prepared_from
 from tests.support.jobs import make_job
 
@@ -34,18 +35,20 @@ class Lowering:
 
 
 @pytest.mark.parametrize(
-    ("route", "platform", "stage"),
+    ("route", "platform", "stage", "shards"),
     [
-        ("hopper", "cuda", acoustic_vae(NETWORK)),
-        ("hopper", "cuda", DualPath("DP-VAE", NETWORK)),
-        ("cuda", "cuda", DualPath("DP-VAE", NETWORK)),
-        ("tpu", "tpu", DualPath("DP-VAE", NETWORK)),
+        ("hopper", "cuda", acoustic_vae(NETWORK), 1),
+        ("hopper", "cuda", DualPath("DP-VAE", NETWORK), 4),
+        ("cuda", "cuda", DualPath("DP-VAE", NETWORK), 1),
+        ("tpu", "tpu", DualPath("DP-VAE", NETWORK), 2),
     ],
     ids=lambda value: getattr(value, "name", value),
 )
-def test_the_engines_programs_lower(tmp_path, monkeypatch, route, platform, stage):
+def test_the_engines_programs_lower_for_8_devices(
+    tmp_path, monkeypatch, route, platform, stage, shards
+):
     def kernel(*arguments, real=plgpu.kernel, **options):
-        assert MEMBERS not in (*options["grid_names"], options.get("thread_name"))
+        assert not {MEMBERS, DATA} & {*options["grid_names"], options.get("thread_name")}
         return real(*arguments, **options)
 
     monkeypatch.setattr(plgpu, "kernel", kernel)
@@ -53,7 +56,7 @@ def test_the_engines_programs_lower(tmp_path, monkeypatch, route, platform, stag
     job = make_job(
         prepared, stage, config=Config(network=NETWORK), compute=Compute("bfloat16", route)
     )
-    slots = Slots(job, Capacity(1, 3, cached=bool(stage.starts_from)))
+    slots = Slots(job, Capacity(8 // shards, 2, bool(stage.starts_from), shards))
     lowered = {name: Lowering(program, platform) for name, program in vars(slots.programs).items()}
     slots.programs = type(slots.programs)(**lowered)
     with jax.default_matmul_precision("default"):
@@ -63,7 +66,8 @@ def test_the_engines_programs_lower(tmp_path, monkeypatch, route, platform, stag
     for name in ["train", "validate"] + ["encode"] * bool(stage.starts_from):
         assert ("mosaic_gpu" in lowered[name].text) == (route == "hopper")
         assert ("stablehlo.convolution" in lowered[name].text) == (route == "cuda")
-        assert "all_reduce" not in lowered[name].text
+        assert ("all_reduce" in lowered[name].text) == (name == "train" and shards > 1)
+        assert "num_partitions = 8" in lowered[name].text
 
 
 def test_the_trial_of_the_kernels_tells_rounding_from_a_fault(monkeypatch):

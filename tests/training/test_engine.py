@@ -1,5 +1,6 @@
 import dataclasses
 import shutil
+import signal
 
 import jax
 import numpy as np
@@ -9,11 +10,12 @@ from aai_jax.kernels.noise import derive
 from aai_jax.models.dp_vae import DualPath, Vae, acoustic_vae
 from aai_jax.training import engine
 from aai_jax.training.capacity import Capacity
+from aai_jax.training.checkpoints import Checkpoints
 from aai_jax.training.slots import Slots
 from aai_jax.training.step import Shared
 from tests.support.batches import tree_error
 from tests.support.corpora import TINY_NETWORK, make_utterances, prepared_from
-from tests.support.jobs import Deaf, identical, make_job, train
+from tests.support.jobs import Deaf, identical, make_job, states_after, train
 
 VAE, DUAL_PATH = acoustic_vae(TINY_NETWORK), DualPath("DP-VAE", TINY_NETWORK)
 STACKED = Capacity(devices=1, slots_each=3, cached=False)
@@ -27,20 +29,8 @@ def prepared(tmp_path_factory):
 @pytest.fixture
 def one_device(monkeypatch):
     """Members then lie under one vmap, as on a GPU."""
-    monkeypatch.setattr(jax, "local_devices", lambda: jax.devices()[:1])
-
-
-def states_after(job, capacity, step_counts):
-    slots = Slots(job, capacity)
-    slots.seat(job.members)
-    plans = {
-        slot: slots.addressed(slot, m, np.concatenate([job.planners[m].epoch(e) for e in range(3)]))
-        for slot, m in slots.members.items()
-    }
-    for first, last in zip((0, *step_counts), step_counts, strict=False):
-        slots.train(slots.chunk({slot: tables[first:last] for slot, tables in plans.items()}))
-        slots.download()
-        yield [member.state for member in job.members]
+    first = jax.devices()[:1]
+    monkeypatch.setattr(jax, "devices", lambda *_: first)
 
 
 @pytest.mark.parametrize("stage", [VAE, DUAL_PATH], ids=["VAE", "dual path"])
@@ -177,3 +167,23 @@ def test_a_stage_that_mixes_utterances_is_refused(prepared, tmp_path):
 
     with pytest.raises(ValueError, match="one utterance changes another"):
         train(make_job(prepared, Leaky("leaky", TINY_NETWORK, "acoustic"), ["F01"]), tmp_path)
+
+
+@pytest.mark.usefixtures("one_device")
+@pytest.mark.parametrize("cause", ["signal", "deadline"])
+def test_a_stop_loses_no_step_and_other_devices_can_go_on(prepared, tmp_path, monkeypatch, cause):
+    class Stopping(Deaf):
+        def advanced(self, epochs):
+            if cause == "signal":
+                signal.raise_signal(signal.SIGINT)
+
+    wanted, job = train(make_job(prepared, VAE), tmp_path, slots=3), make_job(prepared, VAE)
+    with pytest.raises(KeyboardInterrupt if cause == "signal" else engine.OutOfTimeError):
+        train(job, tmp_path, Stopping(), deadline=0 if cause == "deadline" else np.inf, slots=3)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    job = make_job(prepared, VAE)
+    Checkpoints(tmp_path / "checkpoints").restore(job.members)
+    assert [member.state.steps for member in job.members] == [1, 1, 1]
+    monkeypatch.undo()
+    for a, b in zip(train(make_job(prepared, VAE), tmp_path), wanted, strict=True):
+        assert tree_error(a.best, b.best) < 1e-5

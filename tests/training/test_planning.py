@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from aai_jax import InputError
-from aai_jax.config import Training
+from aai_jax.config import Engine, Training
 from aai_jax.protocol.splits import make_fold
 from aai_jax.training.capacity import Needs, fit_capacity
-from aai_jax.training.packing import Column, common_grid, occupied, pack, size_packing
+from aai_jax.training.packing import Column, common_grid, occupied, over_shards, pack, size_packing
 from aai_jax.training.planner import Planner
 from aai_jax.training.schedule import Progress
 from tests.support.corpora import make_utterances, prepared_from
@@ -80,20 +80,51 @@ def test_without_validation_every_epoch_runs_and_the_last_is_kept():
 @pytest.mark.parametrize(
     ("members", "machine", "wanted"),
     [
-        (9, {"devices": 1, "memory": 800, "cores": None}, (1, 9, True)),
-        (9, {"devices": 1, "memory": 200, "cores": None}, (1, 5, True)),
-        (9, {"devices": 1, "memory": 35, "cores": None}, (1, 2, False)),
-        (9, {"devices": 4, "memory": 800, "cores": None}, (3, 3, True)),
-        (9, {"devices": 15, "memory": 800, "cores": 8}, (9, 1, True)),
-        (8, {"devices": 3, "memory": 800, "cores": 2}, (2, 1, True)),
-        (9, {"devices": 15, "memory": 70, "cores": 8}, (2, 1, True)),
-        (9, {"devices": 1, "memory": 800, "cores": 2, "slots": 4}, (1, 4, True)),
+        (9, {"devices": 1}, (1, 9, True, 1)),
+        (9, {"devices": 1, "memory": 200}, (1, 5, True, 1)),
+        (9, {"devices": 1, "memory": 35}, (1, 2, False, 1)),
+        (9, {"devices": 4}, (3, 3, True, 1)),
+        (9, {"devices": 8}, (5, 2, True, 1)),
+        (9, {"devices": 8, "hosts": 2}, (8, 2, True, 1)),
+        (9, {"devices": 32, "hosts": 4}, (16, 1, True, 2)),
+        (1, {"devices": 4}, (1, 1, True, 4)),
+        (64, {"devices": 3}, (3, 22, True, 1)),
+        (9, {"devices": 15, "cores": 8}, (9, 1, True, 1)),
+        (1, {"devices": 15, "cores": 8}, (1, 1, True, 1)),
+        (8, {"devices": 3, "cores": 2}, (2, 1, True, 1)),
+        (9, {"devices": 15, "memory": 70, "cores": 8}, (2, 1, True, 1)),
+        (9, {"devices": 1, "cores": 2, "settings": Engine(slots=4)}, (1, 3, True, 1)),
+        (3, {"devices": 4, "settings": Engine(data_shards=2)}, (2, 2, True, 2)),
     ],
 )
-def test_more_members_than_fit_take_turns(members, machine, wanted):
+def test_the_quickest_mesh_is_chosen_and_members_that_do_not_fit_take_turns(
+    members, machine, wanted
+):
+    machine = {"memory": 800, "settings": Engine()} | machine
     assert fit_capacity(members, Needs(corpus=6, slot=10, cache=15), **machine) == wanted
 
 
-def test_a_job_too_large_for_one_slot_is_refused():
-    with pytest.raises(InputError, match="Lower the batch size"):
-        fit_capacity(1, Needs(6, 10, 0), devices=1, memory=10, cores=None)
+@pytest.mark.parametrize(
+    ("settings", "memory", "cure"),
+    [(Engine(), 10, "Lower the batch size"), (Engine(data_shards=2), 99, "cannot be 2 on 1")],
+)
+def test_a_job_that_the_devices_cannot_hold_is_refused(settings, memory, cure):
+    with pytest.raises(InputError, match=cure):
+        fit_capacity(1, Needs(6, 10, 0), settings, devices=1, memory=memory)
+
+
+@pytest.mark.parametrize("lanes", [16, 24, 64])
+def test_a_shared_out_batch_keeps_its_utterances_apart(lanes):
+    lengths = np.random.default_rng(lanes).integers(1, 400, 500)
+    tables, _ = packed(lengths, 128)
+    spread, tiles = over_shards(tables, size_packing(lengths, 400, 128, gap=4), lanes)
+    assert np.array_equal(spread[..., : Column.LANE], tables[..., : Column.LANE])
+    for table in spread:
+        uses = np.zeros((lanes, tiles * 16), int)
+        for lane, tile, length in occupied(table)[
+            :, [Column.LANE, Column.FIRST_TILE, Column.LENGTH]
+        ]:
+            uses[lane, tile * 16 : tile * 16 + length + 4] += 1
+        assert uses.max() == 1
+        assert not uses[:, :16].any()
+        assert not uses[:, -16:].any()

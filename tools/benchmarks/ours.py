@@ -90,7 +90,7 @@ def step(case: Case, *, gpu: bool) -> Generator[Row | None, None, None]:
         LONGEST_CHUNK // 2 if gpu else int(np.clip(2000 / case.config.network.width**2 * 8, 1, 16))
     )
     job = make_job(case, made_up_corpus(case, round(case.batch_size * (steps + 1.5) / 0.75) + 40))
-    slots = Slots(job, choose_capacity(case.members, job.needs(cache=True), 0))
+    slots = Slots(job, choose_capacity(case.members, job.needs(cache=True), case.config.engine))
     slots.seat(job.members[: slots.capacity.slots])
     tables = {
         slot: slots.addressed(slot, member, job.planners[member].epoch(0)[:steps])
@@ -191,7 +191,7 @@ def small_gpu_plan(case: Case) -> Generator[Row | None, None, None]:
     compute = dataclasses.replace(job.step.compute, dtype="bfloat16", backend="cuda")
     job.step = dataclasses.replace(job.step, compute=compute)
     needs = job.needs(cache=True)
-    plan = fit_capacity(case.members, needs, devices=1, memory=SMALL_GPU_BYTES, cores=None)
+    plan = fit_capacity(case.members, needs, case.config.engine, devices=1, memory=SMALL_GPU_BYTES)
     yield None
     yield {
         "peak_bytes": needs.corpus + plan.slots * (needs.slot + plan.cached * needs.cache),

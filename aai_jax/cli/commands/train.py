@@ -2,7 +2,10 @@
 
 import argparse
 import importlib
+import re
 from pathlib import Path
+
+from aai_jax.errors import InputError
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +20,23 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="folders of recordings, or 'bundled'; without it, a small preset trains on the "
         "bundled simulated corpus",
     )
-    parser.add_argument("--workdir", type=Path, help="default: runs/CONFIG-DATA")
+    parser.add_argument("--workdir", help="a folder or gs:// path; default: runs/CONFIG-DATA")
     parser.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
+    hosts = parser.add_argument_group("several hosts, other than on TPU VMs or under Slurm")
+    hosts.add_argument("--coordinator", metavar="HOST:PORT", help="the first host, and a free port")
+    hosts.add_argument("--hosts", type=int, help="how many there are")
+    hosts.add_argument("--host-index", type=int, help="this one's number, from 0")
+
+
+def _hosts(flags: argparse.Namespace) -> tuple[str, int, int] | None:
+    given = flags.coordinator, flags.hosts, flags.host_index
+    if given == (None, None, None):
+        return None
+    if None in given or not re.fullmatch(r".+:\d+", given[0]) or not 0 <= given[2] < given[1]:
+        raise InputError(
+            "Several hosts need --coordinator=HOST:PORT, --hosts=N and a --host-index under N."
+        )
+    return given
 
 
 def run(flags: argparse.Namespace) -> None:
@@ -30,22 +48,26 @@ def run(flags: argparse.Namespace) -> None:
 
     config, demo = load_config(flags.config, demo=flags.data is None)
     config = override(config, flags.overrides)
-    sensors = config.data.sensors if isinstance(config, Config) else ()
+    hosts, base = _hosts(flags), getattr(config, "base", config)
+    sensors = base.data.sensors if isinstance(base, Config) else ()
     corpus = read_corpus(flags.data or BUNDLED, channels_of(sensors) or None)
 
-    from aai_jax.experiments import hardware  # After the checks that need no JAX.
+    import jax  # After the checks that need no JAX.
 
-    hardware.start_jax(cpu=flags.cpu)
+    from aai_jax.experiments import hardware, location
+
+    hardware.start_jax(cpu=flags.cpu, hosts=hosts and hardware.Hosts(*hosts))
     notice = ""
     if flags.data is None:
         what = "a small preset, not the paper-sized model," if demo else "training"
         notice = f"Without --data, this is {what} on the bundled simulated corpus."
-    display = Display()
+    display = Display(quiet=jax.process_index() > 0)
     display.say(f"Devices: {hardware.describe_devices()}. {notice}".strip())
 
     run = importlib.import_module(KINDS[type(config)].experiment).run
     name = f"{flags.config.stem}-{'demo' if demo else corpus.folder.resolve().name}"
     try:
-        run(config, corpus, (flags.workdir or Path("runs", name)).expanduser(), display, notice)
+        with location.work_folder(flags.workdir or f"runs/{name}", display) as folder:
+            run(config, corpus, folder, display, notice)
     finally:
         display.clear_status()
