@@ -68,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"aai: {error}. Check the path, its permissions and the free space.", file=sys.stderr)
         return 1
     except KeyboardInterrupt as stop:
-        print("aai: Stopped. The same command resumes from the last checkpoint.", file=sys.stderr)
+        print("aai: Stopped. The same command resumes.", file=sys.stderr)
         return 128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
     finally:
         signal.signal(signal.SIGTERM, handler)
