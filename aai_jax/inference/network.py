@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,11 @@ PLACES = 8
 Features = Float[np.ndarray, "frame coefficient"]
 Positions = Float[np.ndarray, "frame channel"]
 Table = Int[Array, "2 place"]  # First tiles and lengths.
+
+
+class Inspection(NamedTuple):
+    positions: Positions
+    embeddings: dict[str, Float[np.ndarray, " _"]]  # The speaker's, and the content's mean.
 
 
 def _batch(weights: Weights, mfcc: Frames, table: Table) -> Batch:
@@ -42,10 +47,24 @@ def _predict(
     return in_millimetres(predicted, weights["statistics"])
 
 
-@functools.partial(jax.jit, static_argnames=("system", "name"))
-def _embed(system: System, weights: Weights, mfcc: Frames, table: Table, name: str) -> Array:
+@functools.partial(jax.jit, static_argnums=0)
+def _speakers(system: System, weights: Weights, mfcc: Frames, table: Table) -> PerUtterance:
     assert system.stage is not None
-    return system.stage.encode(weights, _batch(weights, mfcc, table))[name]
+    return system.stage.encode(weights, _batch(weights, mfcc, table))["speaker"]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _inspect(
+    system: System, weights: Weights, mfcc: Frames, table: Table
+) -> tuple[Frames, dict[str, PerUtterance]]:
+    batch, embeddings = _batch(weights, mfcc, table), {}
+    if system.stage is None:
+        predicted = system.predict(weights, batch)
+    else:
+        found = system.stage.encode(weights, batch)
+        _, predicted = system.stage.loss(weights, batch, found, None)
+        embeddings = {"speaker": found["speaker"], "content": batch.lanes.mean(found["content"])}
+    return in_millimetres(predicted, weights["statistics"]), embeddings
 
 
 def plan(lengths: Sequence[int], gap: int, window: int = 256) -> list[list[int]]:
@@ -67,12 +86,16 @@ def plan(lengths: Sequence[int], gap: int, window: int = 256) -> list[list[int]]
 
 
 def _run(
-    program: Callable[..., Any], system: System, weights: Weights, utterances: Sequence[Features]
+    program: Callable[..., Any],
+    system: System,
+    weights: Weights,
+    utterances: Sequence[Features],
+    sizes: Sequence[int] = BATCH_TILES,
 ) -> tuple[Any, list[slice]]:
     """The program's output, and each utterance's rows of the batch."""
     lengths = np.array(list(map(len, utterances)))
     edges = np.cumsum([0, *tiles_needed(lengths, system.gap)])
-    tiles = next(size for size in BATCH_TILES if size >= edges[-1])
+    tiles = next((size for size in sizes if size >= edges[-1]), 1 << int(edges[-1]).bit_length())
     table = np.zeros((2, PLACES), np.int32)
     table[:, : len(lengths)] = edges[:-1], lengths
     rows = [slice(TILE * tile, TILE * tile + n) for tile, n in zip(edges, lengths, strict=False)]
@@ -98,5 +121,16 @@ def predict(
 def embed_speakers(
     system: System, weights: Weights, utterances: Sequence[Features]
 ) -> list[Float[np.ndarray, " width"]]:
-    output, _ = _run(functools.partial(_embed, name="speaker"), system, weights, utterances)
+    output, _ = _run(_speakers, system, weights, utterances)
     return list(output[: len(utterances)])
+
+
+def inspect(system: System, weights: Weights, utterances: Sequence[Features]) -> list[Inspection]:
+    """In one size of batch, since a report has too little work to pay for compiling two."""
+    (output, embeddings), rows = _run(_inspect, system, weights, utterances, BATCH_TILES[-1:])
+    return [
+        Inspection(
+            output.reshape(-1, output.shape[-1])[own], {k: v[at] for k, v in embeddings.items()}
+        )
+        for at, own in enumerate(rows)
+    ]
