@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from aai_jax.corpus.ema import read_ema
     from aai_jax.corpus.folder import read_corpus
     from aai_jax.errors import InputError
     from aai_jax.features.cepstra import mfcc
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from aai_jax.protocol.channels import CHANNELS
 
 __version__ = "0.1.0"
-__all__ = ["CHANNELS", "InputError", "load_model", "mfcc", "read_corpus"]
+__all__ = ["CHANNELS", "InputError", "load_model", "mfcc", "read_corpus", "read_ema"]
 
 _HOMES = {
     "CHANNELS": "protocol.channels",
@@ -19,6 +20,7 @@ _HOMES = {
     "load_model": "inference.model",
     "mfcc": "features.cepstra",
     "read_corpus": "corpus.folder",
+    "read_ema": "corpus.ema",
 }
 
 

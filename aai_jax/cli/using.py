@@ -14,6 +14,12 @@ def declare_cpu(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
 
 
+def declare_audio(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--channel", type=int, help="the audio channel that holds the speech, counted from 1")
+    add("--force", action="store_true", help="accept narrow-band audio, and files cut short")
+
+
 def tell(message: object, *_: object) -> None:
     print("aai:", " ".join(str(message).split()), file=sys.stderr)
 

@@ -16,6 +16,7 @@ import soxr
 from jaxtyping import Float
 
 from aai_jax.corpus.folder import _visible_files as visible_files
+from aai_jax.corpus.sound import SPHERE_CLAIM
 from aai_jax.errors import InputError
 from aai_jax.features.cepstra import SAMPLE_RATE, Audio, resampled
 
@@ -186,14 +187,14 @@ def _why_unreadable(path: Path, error: soundfile.LibsndfileError) -> str:
     return f"the file is damaged or no audio ({error.error_string}); copy it again, or {cure}"
 
 
-def _blocks(file: soundfile.SoundFile, force: bool) -> Iterator[Block]:
+def _blocks(file: soundfile.SoundFile, stated: int, force: bool) -> Iterator[Block]:
     # libsndfile copies 16-bit samples much faster than it converts them.
     dtype, done = "int16" if file.subtype == "PCM_16" else "float32", 0
     while len(block := file.read(BLOCK_SAMPLES, dtype, always_2d=True)):
         done += len(block)
         yield block
-    if file.format == "FLAC" and done < file.frames < 2**40 and not force:
-        raise _cut_short(done / file.frames)
+    if done < stated and not force:
+        raise _cut_short(done / stated)
 
 
 def from_file(path: Path, channel: int | None, force: bool) -> Sound:
@@ -201,9 +202,12 @@ def from_file(path: Path, channel: int | None, force: bool) -> Sound:
         raise InputError("there is no such file")
     try:
         with path.open("rb") as stream:
+            sphere = SPHERE_CLAIM.match(stream.read(1024))
+            stream.seek(0)
             _check_wav(path, stream, force)
         with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as file:
-            return _decoded(_blocks(file, force), file.channels, file.samplerate, channel)
+            stated = int(sphere[1]) if sphere else 0
+            return _decoded(_blocks(file, stated, force), file.channels, file.samplerate, channel)
     except soundfile.LibsndfileError as error:
         raise InputError(_why_unreadable(path, error)) from error
 

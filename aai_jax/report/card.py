@@ -73,6 +73,6 @@ aai invert MODEL speech.wav --out trajectories
 ## Limits
 
 - Posture and size come from the training speakers, so they cannot be compared between talkers.
-- The scores hold for speech like the corpus's. Other languages, ages, disorders and rooms are untested.
+- The scores hold for speech like the corpus's. Other languages, ages and rooms are untested.
 - The corpus's licence may limit how this model is used and shared.
 """

@@ -40,7 +40,9 @@ def _by_rate(run: Run) -> Iterator[Table]:
     marks = [re.search(r"_([NF])$", name) for name in prepared.names]
     if all(marks) and len({mark[1] for mark in marks if mark}) > 1:
         rates = np.array([RATES[mark[1]] for mark in marks if mark])
-        yield tables.grouped("speaking rate", own, rates, prepared.channels, f"{run.system}.")
+        yield tables.grouped(
+            "speaking rate", own, rates, prepared.channels, f"Scores of {run.system}."
+        )
     elif looks := [look for look in run.looks if look.phones_a_second]:
         speeds, indices = [look.phones_a_second for look in looks], [look.index for look in looks]
         edges = np.quantile(speeds, [1 / 3, 2 / 3])
@@ -72,7 +74,9 @@ def _tables(run: Run) -> Iterator[Table]:
         yield tables.differences(run.scores, run.reference, prepared.speakers, "speaker")
     if tables.is_hprc(run.results, prepared.names):
         yield tables.beside_paper(run.results)
-    yield tables.grouped("speaker", own, prepared.speakers, prepared.channels, f"{run.system}.")
+    yield tables.grouped(
+        "speaker", own, prepared.speakers, prepared.channels, f"Scores of {run.system}."
+    )
     note = f"{run.system}, with the standard deviation between speakers."
     yield tables.by_channel(own, prepared.speakers, prepared.channels, note)
     yield from _by_rate(run)

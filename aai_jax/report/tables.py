@@ -206,8 +206,8 @@ def beside_paper(results: Mapping[str, Any]) -> Table:
         "The protocols differ. The paper's targets are mean-normalised with the origin at the jaw; "
         f"ours are {table.ORIGINS[results['origin']]}. It states no validation split; we hold out "
         f"{config['data']['validation_share']:.0%} of the training speakers' sentences. Its KL "
-        f"weight is 1; ours is {config['vae']['kl_weight']:g}. It does not say how it trims silence "
-        f"or averages scores; we trim by {config['data']['trim']}, and average each utterance's "
+        f"weight is 1; ours is {config['vae']['kl_weight']:g}. We trim silence by "
+        f"{config['data']['trim']}, and average each utterance's "
         f"scores. This run has {results['utterances']} utterances, {len(results['channels'])} "
         f"channels to its 12, and width {config['network']['width']} to its 128."
     )

@@ -15,7 +15,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     formats = "csv", "npz", "mat", "est", "praat"
     add("--format", type=str.lower, choices=formats, default="csv", help="default: csv")
     add("--rate", type=float, default=100, help="frames a second (default: 100)")
-    add("--channel", type=int, help="the audio channel that holds the speech, counted from 1")
+    using.declare_audio(parser)
     add(
         "--textgrid",
         type=Path,
@@ -28,7 +28,6 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--tract-variables", action="store_true", help="add lip aperture and the like")
     add("--palate", type=Path, help="a table of x and z in mm, which adds constriction degrees")
     add("--spread", action="store_true", help="add the deviation between the folds' models")
-    add("--force", action="store_true", help="accept narrow-band audio, and files cut short")
     add("--overwrite", action="store_true", help="replace outputs made with other settings")
     using.declare_cpu(parser)
 
