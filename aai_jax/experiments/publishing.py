@@ -93,7 +93,7 @@ def _histories(experiment: Experiment) -> dict[str, list[Any]]:
     return found
 
 
-def _write_report(
+def write_report(
     experiment: Experiment, corpus: Corpus, results: Mapping[str, Any], notes: Sequence[str]
 ) -> str:
     from aai_jax.report import run_page
@@ -135,6 +135,6 @@ def publish(
         with files.atomically(model / card.CARD) as partial:
             partial.write_text(text, encoding="utf-8", errors="replace")
     try:
-        display.say(_write_report(experiment, corpus, results, notes))
+        display.say(write_report(experiment, corpus, results, notes))
     except ModuleNotFoundError as error:  # A machine that only trains may have little installed.
         display.say(f"There is no report, as {error.name} is missing. Install it, and run again.")
