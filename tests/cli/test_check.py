@@ -4,7 +4,7 @@ import re
 from aai_jax.cli.main import main
 from aai_jax.corpus.description import FILE_NAME
 from tests.support.corpora import make_utterances
-from tests.support.labs import write_sweeps
+from tools.lab_files import write_sweeps
 
 SPEAKER = "<b>=1+1 $\\\\oops$"
 

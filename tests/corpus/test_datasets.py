@@ -8,7 +8,8 @@ from aai_jax.cli.main import main
 from aai_jax.config import Data, FrontEnd
 from aai_jax.features.preparation import prepare
 from tests.support.corpora import make_utterances, write_corpus
-from tests.support.labs import AXES, SIX, describe, write_sweeps
+from tests.support.labs import describe
+from tools.lab_files import AXES, SIX, write_sweeps
 
 pytest.importorskip("tensorflow_datasets")
 

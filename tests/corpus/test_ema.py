@@ -8,7 +8,7 @@ from aai_jax import InputError
 from aai_jax.corpus.ema import read_ema
 from aai_jax.corpus.sound import read_sound
 from tests.support.corpora import make_utterance
-from tests.support.labs import positions_at, write_pos
+from tools.lab_files import positions_at, write_pos
 
 TABLE = "time,TT_x,TT_z,note\n0.00,-15.5,-8.25,a\n0.01,,,b\n0.02,-14,-7.5,c\n"
 SEMICOLONS = TABLE.replace(",", ";").replace(".", ",")

@@ -15,17 +15,8 @@ from aai_jax.features.preparation import prepare
 from aai_jax.features.targets import find_origins
 from tests.support.corpora import make_utterances
 from tests.support.labels import textgrid
-from tests.support.labs import (
-    AG501_DESCRIPTION,
-    AXES,
-    SIX,
-    describe,
-    described_copy,
-    positions_at,
-    write_pos,
-    write_sound,
-    write_sweeps,
-)
+from tests.support.labs import AG501_DESCRIPTION, describe, described_copy
+from tools.lab_files import AXES, SIX, positions_at, write_pos, write_sound, write_sweeps
 
 MADE = make_utterances(["anna"], 3)
 PLAIN = f'files = "pos/*.pos"\nspeaker = "anna"\n{AXES}{SIX}'

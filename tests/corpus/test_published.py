@@ -8,7 +8,7 @@ from aai_jax import InputError, read_corpus
 from aai_jax.config import Data, FrontEnd
 from aai_jax.features.preparation import prepare
 from tests.support.corpora import make_utterance, write_corpus
-from tests.support.labs import positions_at, write_sound
+from tools.lab_files import positions_at, write_sound
 from tools.mocha_files import write_mocha_files, write_track
 
 
