@@ -39,8 +39,7 @@ def read_pos(path: Path) -> Table:
             f"{path} is truncated or damaged: {layout} and frames of {channels} channels do not "
             f"fit its {size} bytes. {CURE}"
         )
-    stored = np.memmap(path, "<f4", "r", start, (frames, channels, VALUES))
-    positions = np.array(stored[..., :3])
+    positions = np.fromfile(path, "<f4", offset=start).reshape(frames, channels, VALUES)[..., :3]
     positions[~positions.any(axis=-1)] = np.nan
     headings = channels_of(map(str, range(1, channels + 1)), "xyz")
     return Table(headings, positions.reshape(frames, -1), np.arange(frames) / rate)

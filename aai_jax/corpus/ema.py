@@ -1,5 +1,6 @@
 """One articulograph file of any kind, as named columns or as sensors."""
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from jaxtyping import Float
 
 from aai_jax.corpus import carstens, mngu0, mocha, mview, ndi
 from aai_jax.corpus.tables import Table, read_table
+from aai_jax.corpus.text import read_lines
 from aai_jax.corpus.tracks import Tracks, side_by_side
 from aai_jax.errors import InputError
 from aai_jax.protocol.channels import channels_of
@@ -19,6 +21,7 @@ LAB_SUFFIXES = (".pos", ".tsv", ".csv", ".npy")
 RATES_HZ = 20, 5000
 TIME_HEADING = re.compile(r"(t|times?|seconds)([ _]?[\[(]?s(ec)?[\])]?)?", re.IGNORECASE)
 AXIS_HEADING = re.compile(r"(.+?)[ _.-]?([xyz])([ _]?[\[(]?[mc]m[\])]?)?", re.IGNORECASE)
+EMPTY_CELLS, NUMBERS = re.compile(r"(?: *[,;\t])+\s*"), re.compile(r"[-+.,;\s\deE]*\d[,;\s]*")
 
 
 def _from_npy(path: Path) -> Table:
@@ -49,7 +52,15 @@ def _from_text(path: Path) -> Table:
             f"{path} has two columns headed {max(named, key=named.count)}. Rename one."
         )
     at = next((at for at, name in enumerate(headings) if TIME_HEADING.fullmatch(name)), None)
-    return Table(headings, values, None if at is None else values[:, at])
+    if at is not None:
+        return Table(headings, values, values[:, at])
+    for number, pair in enumerate(itertools.pairwise(read_lines(path)), 1):
+        if EMPTY_CELLS.fullmatch(pair[0]) and NUMBERS.fullmatch(pair[1]):
+            raise InputError(
+                f"Line {number} of {path} has only empty cells, and no time column tells whether "
+                "it is a lost frame. Remove it, or write NaN in its cells."
+            )
+    return Table(headings, values)
 
 
 def _from_mview(path: Path) -> Table:
@@ -94,9 +105,11 @@ def times_of(table: Table, path: Path, rate: float | None) -> Float[np.ndarray, 
             raise InputError(f"{path} has no time column. Give its rate, in Hz.")
         return np.arange(len(table.values)) / rate
     steps = np.diff(table.times)
-    if not len(steps) or not (steps > 0).all():
+    if not len(steps) or not (steps > 0).all() or np.isinf(steps).any():
         row = np.argmin(np.r_[steps > 0, False]) + 2
-        raise InputError(f"The times in {path} do not rise at frame {row}. Export it again.")
+        raise InputError(
+            f"The times in {path} have a gap or do not rise at frame {row}. Correct them."
+        )
     own = 1 / np.median(steps)
     if not RATES_HZ[0] <= own <= RATES_HZ[1] or abs(table.times[0]) > len(steps) / own + 10:
         raise InputError(

@@ -44,7 +44,7 @@ def _as_described(corpus: Corpus, description: Description) -> Corpus:
     """Applies `leave_out` and `accept`, which any corpus may have."""
     names = [
         {parts_of(r.speaker), parts_of(r.name)}
-        | {parts_of(path.relative_to(corpus.folder).as_posix()) for path in r.files[:1]}
+        | {parts_of("/".join(path.parts[len(corpus.folder.parts) :])) for path in r.files[:1]}
         for r in corpus.recordings
     ]
     gone, dropped = [parts_of(entry.name) for entry in corpus.left_out], set[int]()

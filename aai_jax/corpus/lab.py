@@ -29,7 +29,7 @@ STATED_IN_MM = (".pos", ".tsv")
 
 def _name(path: Path, folder: Path) -> str:
     """The same for a sweep's tracks, audio and labels."""
-    *homes, _ = path.relative_to(folder).parts
+    homes = path.parts[len(folder.parts) : -1]
     kept = (home for home in homes if not KIND_FOLDER.fullmatch(home))
     return composed("/".join([*kept, path.stem.removesuffix("_sync")]))
 
@@ -66,7 +66,7 @@ def _tracks(
     folder: Path, files: Sequence[Path], description: Description
 ) -> tuple[dict[str, tuple[Path, re.Match[str]]], list[LeftOut]]:
     pattern, listing = file_pattern(description.files), str(description.prompts).casefold()
-    paths = {composed(path.relative_to(folder).as_posix()): path for path in files}
+    paths = {composed("/".join(path.parts[len(folder.parts) :])): path for path in files}
     matches = {path: pattern.fullmatch(text) for text, path in paths.items()}
     suffixes = {path.suffix.lower() for path, match in matches.items() if match}
     if len(suffixes) != 1:

@@ -29,7 +29,7 @@ def read_tiers(path: Path) -> dict[str, Intervals]:
     from praatio.utilities import textgrid_io
 
     text = read_text(path)
-    head, _, body = re.sub(r"\n\s*\n", "\n", text.lstrip()).partition('"TextGrid"\n')
+    head, _, body = re.sub(r"[ \t]*\n(?:[ \t]*\n)*", "\n", text.lstrip()).partition('"TextGrid"\n')
     # praatio counts the header's lines, and reads no exponents, which Praat writes under 0.0001.
     body = re.sub(r"(?m)= (\d[\d.]*e-\d+) *$", lambda time: f"= {float(time[1]):.20f}", body)
     try:

@@ -3,7 +3,6 @@
 import fnmatch
 import re
 import unicodedata
-from pathlib import PurePosixPath
 
 from aai_jax.corpus import ema, labels, sound
 
@@ -25,9 +24,10 @@ def composed(text: str) -> str:
 
 def parts_of(name: str) -> tuple[str, ...]:
     """Spreadsheets turn sweep 0023 into 23, so the two are alike."""
-    path = PurePosixPath(composed(name).strip().casefold())
-    bare = path.with_suffix("") if path.suffix in SUFFIXES else path
-    return tuple(str(int(part)) if part.isdecimal() else part for part in bare.parts)
+    text = composed(name).strip().casefold()
+    stem, dot, suffix = text.rpartition(".")
+    parts = (stem if dot + suffix in SUFFIXES else text).split("/")
+    return tuple(part.lstrip("0") or "0" if part.isdecimal() else part for part in parts if part)
 
 
 def _fits(part: str, wanted: str) -> bool:

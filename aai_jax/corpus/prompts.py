@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from aai_jax.corpus.naming import parts_of
-from aai_jax.corpus.tables import SEPARATORS, split_rows
+from aai_jax.corpus.tables import SEPARATORS, split_cells
 from aai_jax.corpus.text import read_text
 from aai_jax.errors import InputError
 
@@ -36,7 +36,7 @@ def read_prompts(path: Path) -> Prompts:
     separator = max(counts, key=counts.__getitem__, default=" ")
     if 2 * counts[separator] <= sum(bool(line.strip()) for line in lines) - 1:
         separator = " "  # The few commas are the prompts' own.
-    rows = [[cell.strip() for cell in cells] for _, cells in split_rows(path, lines, separator)]
+    rows = [cells for cells in split_cells(path, lines, separator) if any(cells)]
     for at, row in enumerate(rows):
         headings = [cell.casefold() for cell in row]
         name, text = (

@@ -13,6 +13,7 @@ from aai_jax.errors import InputError
 
 SUFFIXES = (".wav", ".flac", ".sph", ".ogg", ".aiff", ".aif")
 BLOCK_SAMPLES = 2**20
+LONGEST_HOURS = 4
 # libsndfile reads what is there, and at most notes in its log that the header claims more.
 WAV_CLAIM = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
 SPHERE_CLAIM = re.compile(rb"^NIST_1A.*?sample_count -i (\d+)", re.DOTALL)
@@ -46,7 +47,11 @@ def read_sound(path: Path, channel: int | None = None) -> tuple[Float[np.ndarray
                 f"{path} has no audio channel {channel}, only {sound.channels}. "
                 "Correct audio_channel in the description."
             )
-        parts = [np.empty(0, np.float32)]
+        if sound.frames > LONGEST_HOURS * 3600 * sound.samplerate:
+            raise InputError(
+                f"{path} lasts over {LONGEST_HOURS} hours. Cut the recording in parts."
+            )
+        audio, filled = np.empty(sound.frames, np.float32), 0
         # In blocks, so that the other channels are never held whole.
         while len(block := sound.read(BLOCK_SAMPLES, "float32", always_2d=True)):
             if channel is None and (block[:, 1:] != block[:, :1]).any():
@@ -54,5 +59,6 @@ def read_sound(path: Path, channel: int | None = None) -> tuple[Float[np.ndarray
                     f"{path} has {sound.channels} audio channels that differ. Say which holds "
                     "the speech, as audio_channel in the description."
                 )
-            parts.append(np.ascontiguousarray(block[:, (channel or 1) - 1]))
-        return np.concatenate(parts), sound.samplerate
+            audio[filled : filled + len(block)] = block[:, (channel or 1) - 1]
+            filled += len(block)
+        return audio[:filled], sound.samplerate

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 
 from aai_jax.corpus.utterance import Phone, Utterance
+from aai_jax.features import pauses
 from aai_jax.protocol.channels import FRAME_RATE
 
 LONGEST_SECONDS = 12  # A longer recording is more than one sentence.
@@ -46,7 +47,10 @@ def utterances_of(whole: Utterance) -> list[Utterance]:
     stretches = sorted((s for s in whole.sentences if s.is_speech), key=lambda s: s.start)
     seconds = len(whole.audio) / whole.sample_rate
     if not stretches and not whole.curated and seconds > LONGEST_SECONDS:
-        stretches = _between_pauses(whole.phones)
+        stretches = _between_pauses(whole.phones) or [
+            Phone("", start / FRAME_RATE, end / FRAME_RATE)
+            for start, end in pauses.pieces(whole.audio, whole.sample_rate)
+        ]
     if not stretches:
         return [whole]
     # Neighbours share no frame, as they may fall on different sides of a split.

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import re
+import unicodedata
 from typing import NamedTuple
 
 import numpy as np
@@ -39,7 +40,8 @@ class Example(NamedTuple):
 
 def sentence_key(utterance: Utterance) -> str:
     """The same for every reading of one prompt. Without a prompt it is the utterance's own."""
-    words = re.findall(r"\w+", utterance.sentence.casefold().replace("'", ""))
+    text = unicodedata.normalize("NFC", utterance.sentence).casefold()
+    words = re.findall(r"\w+", re.sub("['\u2019]", "", text))
     return " ".join(words) or f"{UNKNOWN_SENTENCE}{utterance.speaker} {utterance.name}"
 
 

@@ -111,6 +111,8 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
         (TABLE.replace("time", "frame"), "no time column"),
         (TABLE.replace("TT_x,TT_z", "a,b"), "names no sensors"),
         (TABLE.replace("time", "tt_X"), "two columns headed tt_x"),
+        (TABLE.replace("-1", "(1").replace(".5,-8", ".5),-8"), "holds '.15.5.'"),
+        ("TT_x,TT_z\n1,2\n,\n3,4\n", "Line 3 .* lost frame"),
         ("", "no rows of numbers"),
     ],
 )
