@@ -19,6 +19,8 @@ def run(flags: argparse.Namespace) -> None:
             "With --init the settings are the model's. Leave out --config, and change training "
             "as in --config.dual_path.epochs=20."
         )
+    if flags.hosts:
+        raise InputError("Fine-tuning runs on one host. Leave out --hosts.")
     from aai_jax.corpus.folder import read_corpus
     from aai_jax.report.display import Display
 
@@ -26,9 +28,11 @@ def run(flags: argparse.Namespace) -> None:
     model = using.open_model(flags.init, cpu=flags.cpu)
 
     from aai_jax.experiments.adaptation import adapt
+    from aai_jax.experiments.location import work_folder
 
-    folder = flags.workdir or Path("runs", f"tuned-{corpus.folder.resolve().name}")
+    name = flags.workdir or f"runs/tuned-{corpus.folder.resolve().name}"
     try:
-        adapt(model, corpus, flags.overrides, folder.expanduser(), display)
+        with work_folder(name, display) as folder:
+            adapt(model, corpus, flags.overrides, folder, display)
     finally:
         display.clear_status()

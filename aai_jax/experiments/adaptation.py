@@ -78,21 +78,21 @@ class Adaptation(Experiment):
     def entrants(self, stage: Stage) -> list[tuple[Fold, int]]:
         return [(self.folds[0], self.config.seeds[0])]
 
-    def weights(self, stages: Sequence[Stage], fold: Fold, seed: int) -> Weights | None:
+    def weights(
+        self, stages: Sequence[Stage], fold: Fold, seed: int, variant: Any = None
+    ) -> Weights | None:
         """The scales stay, as the weights were learnt with them. The posture is the new one."""
         weights = jax.device_get(self.model.weights)
         posture = posture_from(self.origins, self.model, weights["statistics"]["posture"])
         if stages:
-            if not (trained := self.workdir.load_finished(stages[0].name, self._member)[0]):
+            if not (
+                trained := self.workdir.finished_weights(stages[0].name, member_name(fold, seed))
+            ):
                 return None
             own = fold_statistics(self.prepared, self.origins, fold.training)["posture"]
             posture = np.where(self.prepared.present[fold.training].any(axis=0), own, posture)
             weights |= trained
         return weights | {"statistics": weights["statistics"] | {"posture": posture}}
-
-    @property
-    def _member(self) -> str:
-        return member_name(self.folds[0], self.config.seeds[0])
 
 
 def _config(model: Model, overrides: Mapping[str, str]) -> Config:

@@ -87,9 +87,8 @@ def _histories(experiment: Experiment) -> dict[str, list[Any]]:
     workdir, found = experiment.workdir, collections.defaultdict(list)
     for stage in experiment.stages:
         for name in (member_name(*entrant) for entrant in experiment.entrants(stage)):
-            finished = workdir.is_finished(stage.name, name)
-            if history := finished and workdir.load_finished(stage.name, name)[1].history:
-                found[stage.name].append(history)
+            if (progress := workdir.finished_progress(stage.name, name)) and progress.history:
+                found[stage.name].append(progress.history)
     return found
 
 
