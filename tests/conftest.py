@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import jax
 import jaxtyping
@@ -26,6 +27,13 @@ def _own_cache(tmp_path_factory):
     os.environ["AAI_JAX_CACHE"] = str(cache)
     jax.config.update("jax_compilation_cache_dir", str(cache / "programs"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.5)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_reports():
+    """A page costs every run seconds. The report's own tests put the real function back."""
+    with mock.patch("aai_jax.experiments.publishing.write_report", return_value=""):
+        yield
 
 
 @pytest.fixture(scope="session")

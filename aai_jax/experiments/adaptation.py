@@ -19,7 +19,7 @@ from aai_jax.experiments.evaluate import in_channels_of, posture_from
 from aai_jax.experiments.experiment import Experiment
 from aai_jax.experiments.outcome import Outcome
 from aai_jax.experiments.publishing import publish
-from aai_jax.experiments.run import _prepare
+from aai_jax.experiments.run import prepare_and_report
 from aai_jax.experiments.stages import train_stages
 from aai_jax.experiments.workdir import Workdir
 from aai_jax.features.targets import fold_statistics
@@ -162,7 +162,7 @@ def adapt(
         in_channels_of(model, corpus),
         Workdir(folder),
     )
-    prepared = _prepare(corpus, workdir.check(config), display)
+    prepared = prepare_and_report(corpus, workdir.check(config), display)
     if (sentences := len(set(prepared.sentences))) < FEWEST_SENTENCES:
         raise InputError(
             f"{corpus.folder} holds only {sentences} different sentences. Fine-tuning holds some "

@@ -41,7 +41,10 @@ def _in_a_cluster(*, cpu: bool) -> bool:
     return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 or bool(tpu and not cpu)
 
 
-def _join(hosts: Hosts | None) -> None:
+def join_hosts(hosts: Hosts | None, *, cpu: bool) -> None:
+    """Call it before `start_jax`. Without `hosts` it finds those of Slurm or a TPU, if any."""
+    if jax.distributed.is_initialized() or not (hosts or _in_a_cluster(cpu=cpu)):
+        return
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
     jax.distributed.initialize(
         *(hosts or ()),
@@ -51,16 +54,14 @@ def _join(hosts: Hosts | None) -> None:
     )
 
 
-def start_jax(*, cpu: bool, hosts: Hosts | None = None) -> None:
+def start_jax(*, cpu: bool) -> None:
     """Call it before JAX's first use. It refuses to leave a GPU idle unless `cpu` asks for that."""
     # JAX's own warning about an idle GPU would come before ours, and say less.
     logging.getLogger("jax._src.xla_bridge").addFilter(lambda log: "NVIDIA GPU" not in str(log.msg))
     if cpu:
         jax.config.update("jax_platforms", "cpu")
     settings: Any = jax.config
-    several = hosts is not None or _in_a_cluster(cpu=cpu)
-    if several and not jax.distributed.is_initialized():
-        _join(hosts)
+    several = jax.distributed.is_initialized()
     if settings.jax_num_cpu_devices < 0:  # Members train side by side, each on a device.
         with contextlib.suppress(RuntimeError):  # The calling program has started JAX already.
             cores = joblib.cpu_count()
@@ -69,7 +70,7 @@ def start_jax(*, cpu: bool, hosts: Hosts | None = None) -> None:
     if folder and not settings.jax_compilation_cache_dir:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    cure = "Run pip install -U 'jax[cuda12]', or add --cpu to train on the CPU."
+    cure = "Run pip install -U 'jax[cuda12]', or add --cpu to run on the CPU."
     try:
         platform = jax.default_backend()
     except (RuntimeError, AssertionError) as error:

@@ -12,6 +12,7 @@ from aai_jax.errors import InputError
 from aai_jax.evaluation.results import RESULTS
 from aai_jax.experiments.experiment import Experiment
 from aai_jax.experiments.outcome import Outcome
+from aai_jax.experiments.publishing import publish
 from aai_jax.experiments.stages import train_stages
 from aai_jax.experiments.workdir import Workdir
 from aai_jax.features.preparation import prepare
@@ -101,6 +102,7 @@ def run(
         outcome = Outcome(experiment)
         has_model, results = outcome.store_model(), outcome.store_results(display)
         _show(results, notice, display)
+        publish(experiment, corpus, results, display)
         if not has_model:
             raise InputError(
                 f"Training on all speakers diverged, so {folder} has results but no model. "

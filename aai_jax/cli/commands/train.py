@@ -5,6 +5,7 @@ import importlib
 import re
 from pathlib import Path
 
+from aai_jax.cli import adapting
 from aai_jax.errors import InputError
 
 
@@ -22,6 +23,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--workdir", help="a folder or gs:// path; default: runs/CONFIG-DATA")
     parser.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
+    adapting.declare(parser)
     hosts = parser.add_argument_group("several hosts, other than on TPU VMs or under Slurm")
     hosts.add_argument("--coordinator", metavar="HOST:PORT", help="the first host, and a free port")
     hosts.add_argument("--hosts", type=int, help="how many there are")
@@ -40,6 +42,9 @@ def _hosts(flags: argparse.Namespace) -> tuple[str, int, int] | None:
 
 
 def run(flags: argparse.Namespace) -> None:
+    if flags.init:
+        adapting.run(flags)
+        return
     from aai_jax.config import Config
     from aai_jax.config.loading import KINDS, load_config, override
     from aai_jax.corpus.folder import BUNDLED, read_corpus
@@ -56,7 +61,8 @@ def run(flags: argparse.Namespace) -> None:
 
     from aai_jax.experiments import hardware, location
 
-    hardware.start_jax(cpu=flags.cpu, hosts=hosts and hardware.Hosts(*hosts))
+    hardware.join_hosts(hosts and hardware.Hosts(*hosts), cpu=flags.cpu)
+    hardware.start_jax(cpu=flags.cpu)
     notice = ""
     if flags.data is None:
         what = "a small preset, not the paper-sized model," if demo else "training"
