@@ -25,7 +25,12 @@ from tools.benchmarks.rows import as_peer, call, make_row, task
 from tools.benchmarks.workers import Measurement, measure
 
 GPU_GROUPS = ("steps", "drawn", "epoch", "start", "memory")
-FEATURE_GROUPS = ("fricatives", "checking", "inverting")  # Modules with a function `rows`.
+FEATURE_GROUPS = (
+    "sweeping",
+    "fricatives",
+    "checking",
+    "inverting",
+)  # Modules with a function `rows`.
 GROUPS = (*GPU_GROUPS, "prepare", "tenfold", "precision", *FEATURE_GROUPS)
 COLUMNS = ("seconds", "peer", "peer_seconds", "ratio", "compile_seconds", "peak_bytes")
 
@@ -37,7 +42,7 @@ def _step_tasks(case: Case, gpu: bool) -> dict[str, Measurement]:
     }
     if not gpu or (case.members > 1 and case.seconds is None):
         tasks["eager"] = task("theirs.step", case, gpu=gpu, compiled=False)
-    if gpu and case.members > 1 and case.config.network.width == 128:
+    if gpu and case.members > 1:
         plain = dataclasses.replace(case, config=override(case.config, {"engine.kernels": False}))
         tasks["kernels off"] = task("ours.step", plain, gpu=gpu)
     return tasks
@@ -45,20 +50,20 @@ def _step_tasks(case: Case, gpu: bool) -> dict[str, Measurement]:
 
 def _step_rows(work: Sequence[Case], gpu: bool) -> Iterator[Row]:
     checked = {(case.stage, case.config.network): case for case in work}.values()
-    tasks = {(case, "check"): task("agreement.check", case, gpu=gpu) for case in checked}
-    tasks |= {(case, side): own for case in work for side, own in _step_tasks(case, gpu).items()}
-    measured = measure(list(tasks.values()), side_by_side=joblib.cpu_count() * gpu)
-    results = dict(zip(tasks, measured, strict=True))
+    tasks = [task("agreement.check", case, gpu=gpu) for case in checked]
+    tasks += [own for case in work for own in _step_tasks(case, gpu).values()]
+    measured = measure(tasks, side_by_side=joblib.cpu_count() * gpu)
     for case in checked:
-        if not (check := results[case, "check"]) or not check["agree"]:
+        if not (check := next(measured)) or not check["agree"]:
             sys.exit(f"The peer is not the same model in {case.name}: {check}")
     for case in work:
-        ours = results[case, "ours"]
+        results = {side: next(measured) for side in _step_tasks(case, gpu)}
+        ours = results["ours"]
         for side in ("compiled", "eager"):
-            if (case, side) in results:
-                yield make_row(case.name, ours, {"peer": f"PyTorch, {side}"}, results[case, side])
-        if (case, "kernels off") in results:
-            plain, compiled = results[case, "kernels off"], results[case, "compiled"]
+            if side in results:
+                yield make_row(case.name, ours, {"peer": f"PyTorch, {side}"}, results[side])
+        if "kernels off" in results:
+            plain, compiled = results["kernels off"], results["compiled"]
             yield make_row(case.name, ours, as_peer("our XLA path", plain))
             yield make_row(
                 f"{case.name}, kernels off", plain, {"peer": "PyTorch, compiled"}, compiled
@@ -75,11 +80,11 @@ def _engine_rows(groups: Sequence[str], gpu: bool) -> Iterator[Row]:
         case = paper if gpu else Case("demo size", "ac-VAE", cases.preset(demo=True), 2)
         name = f"epoch: 12,000 utterances, {case.title}, {case.members} members"
         yield make_row(name, *measure([task("ours.epoch", case, gpu=gpu)]))
-    for stage in ("ac-VAE", "DP-VAE") * ("memory" in groups):
-        timed = task("ours.small_gpu_plan", dataclasses.replace(paper, stage=stage))
-        yield make_row(
-            f"memory: {stage}, 12,000 utterances, 8 members, 24 GB GPU", *measure([timed])
-        )
+    stages = cases.STAGES[::2] * ("memory" in groups)  # The two VAEs need the same.
+    path = "ours.on_a_small_gpu" if gpu else "ours.small_gpu_plan"
+    tasks = [task(path, dataclasses.replace(paper, stage=stage)) for stage in stages]
+    for stage, row in zip(stages, measure(tasks, side_by_side=2), strict=True):
+        yield make_row(f"memory: {stage}, 12,000 utterances, 8 members, 24 GB GPU", row)
 
 
 def _preparing_rows(groups: Sequence[str], corpus: Path, scratch: Path) -> Iterator[Row]:
@@ -105,9 +110,10 @@ def _rows(flags: argparse.Namespace, gpu: bool, scratch: Path) -> Iterator[Row]:
     if {"prepare", "tenfold"} & set(groups):
         yield from _preparing_rows(groups, flags.scratch / "benchmark-corpus", scratch)
     if "precision" in groups:
-        for precision, seeds in [("float32", (0, 1, 2)), ("bfloat16", (0,))]:
-            timed = task("precision.train", precision, seeds, gpu=gpu)
-            yield make_row(f"precision: DP-VAE on simulated speech, {precision}", *measure([timed]))
+        kinds = ("float32", "bfloat16")
+        tasks = [task("precision.train", kind, gpu=gpu) for kind in kinds]
+        for kind, row in zip(kinds, measure(tasks, side_by_side=2 * gpu), strict=True):
+            yield make_row(f"precision: DP-VAE on simulated speech, {kind}", row)
     for group in (group for group in FEATURE_GROUPS if group in groups):
         yield from call(f"{group}.rows", scratch, flags.scratch / "benchmark-corpus")
 
@@ -121,7 +127,9 @@ def _cell(column: str, value: Any) -> str:
 def _print_table(rows: Sequence[Row]) -> None:
     table = Table("name", *(column.replace("_", " ") for column in COLUMNS), "notes", box=None)
     for row in rows:
-        notes = [f"{key} {row[key]}" for key in row if key.startswith(("simulated", "failed"))]
+        notes = [
+            f"{key} {row[key]}" for key in row if key.startswith(("simulated", "failed", "profile"))
+        ]
         cells = (_cell(column, row.get(column)) for column in COLUMNS)
         table.add_row(row["name"], *cells, "; ".join([row["hardware"] or "", *notes]))
     Console(width=None if sys.stdout.isatty() else 200).print(table)

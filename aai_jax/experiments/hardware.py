@@ -31,8 +31,8 @@ def has_nvidia_gpu() -> bool:
 
 class Hosts(NamedTuple):
     coordinator: str  # The first host's address and a free port, as HOST:PORT.
-    count: int
-    index: int
+    total: int
+    own_index: int
 
 
 def _in_a_cluster(*, cpu: bool) -> bool:
@@ -46,9 +46,12 @@ def join_hosts(hosts: Hosts | None, *, cpu: bool) -> None:
     if jax.distributed.is_initialized() or not (hosts or _in_a_cluster(cpu=cpu)):
         return
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    coordinator, total, own_index = hosts or (None, None, None)
     jax.distributed.initialize(
-        *(hosts or ()),
-        cluster_detection_method=hosts and "deactivate",
+        coordinator,
+        total,
+        own_index,
+        cluster_detection_method="deactivate" if hosts else None,
         heartbeat_timeout_seconds=SILENCE_SECONDS,
         shutdown_timeout_seconds=2 * SILENCE_SECONDS,
     )

@@ -32,7 +32,7 @@ class Keeper:
         self.monitor.epoch_ended(member)
 
     def saved(self) -> None:
-        pass
+        self.monitor.saved()
 
     def finished(self, member: Member) -> None:
         weights = member.best if member.best and member.progress.best_epoch else {}

@@ -1,13 +1,16 @@
 """Chooses precision and kernels from the device."""
 
 import functools
+import hashlib
 import logging
+from pathlib import Path
 from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from aai_jax import files
 from aai_jax.kernels.activation import Norm, activate
 from aai_jax.kernels.convolution import convolve, convolve_and_keep
 from aai_jax.kernels.lanes import (
@@ -64,12 +67,25 @@ def disagreement(compute: Compute, reference: Compute, members: int = 3) -> floa
     return float(np.max(errors))
 
 
+def _pass_mark() -> Path | None:
+    """A file that stands for these kernels on this JAX, CUDA and card."""
+    device = jax.local_devices()[0]
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    setting = sources, jax.__version__, device.client.platform_version, device.device_kind
+    folder = files.cache_folder("kernels")
+    return folder and folder / hashlib.sha256(repr(setting).encode()).hexdigest()
+
+
 @functools.cache
 def _hopper_kernels_work() -> bool:
     """Mosaic GPU changes from release to release, so the kernels are tried before they are used."""
+    if (mark := _pass_mark()) and mark.exists():
+        return True
     try:
-        error = disagreement(Compute("bfloat16", "hopper"), Compute("bfloat16", "cuda"))
+        error = disagreement(Compute("bfloat16", "hopper"), Compute("bfloat16", "tpu"))
         if error < KERNEL_TOLERANCE:
+            if mark:
+                mark.touch()
             return True
         cause = f"they differ from XLA by {error:.2g}"
     except Exception as failure:

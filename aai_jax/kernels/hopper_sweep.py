@@ -141,7 +141,7 @@ def sweep(
     )
 
     def body(*refs: Any) -> None:
-        runs, chance, sources, rows = structure.unflatten(refs[: len(operands)])
+        runs, chance, sources, rows = jax.tree.unflatten(structure, refs[: len(operands)])
         target, *results, ring, arrived = refs[len(operands) :]
         run, member, part = map(lax.axis_index, ("run", "stacked", "part"))
         lane, first_tile, span, length = (runs[member, run, column] for column in range(4))

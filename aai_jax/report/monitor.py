@@ -113,6 +113,9 @@ class Monitor:
         for name, value in scores.items():
             self._writer(member).add_scalar(name, value, epoch)
 
+    def saved(self) -> None:
+        self._display.log(f"{self._stage}: checkpoint")
+
     def finished(self, member: Member) -> None:
         self._clock.work_left -= (member.settings.epochs - self._epochs[member]) * self._epoch_work[
             member

@@ -223,7 +223,10 @@ def train(
         run = _Run(job, settings, listener)
         with run.planning:
             run.refill()
+            program = run.slots.programs.train.lower(*run.slots.chunk({}))
+            compiling = run.planning.submit(program.compile)  # While validation compiles too.
             run.check_isolation()
+            compiling.result()
             with Signals().held_back() as signals:
                 run.to_the_end(checkpoints, signals, deadline)
     checkpoints.remove()

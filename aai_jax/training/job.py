@@ -1,5 +1,6 @@
 """A stage's work for a list of members: their batches, shapes and need of memory."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from aai_jax.features.prepared import Prepared
-from aai_jax.kernels.lanes import Compute
+from aai_jax.kernels.lanes import Compute, Grid
 from aai_jax.models.stage import Stage, Weights
 from aai_jax.protocol.splits import stable_hash
 from aai_jax.training.batches import DeviceCorpus
@@ -68,7 +69,9 @@ class Job:
         return member.knobs(self.keys[member])
 
     def _init_arguments(self, member: Member) -> tuple[Any, ...]:
-        return self.step, _shapes(self.corpus), np.uint32(self.keys[member]), member.inherited
+        """No weight depends on the batch or the route, and the CPU's is the quickest to trace."""
+        step = Step(self.stage, Grid(1, 1, 1), Compute())
+        return step, _shapes(self.corpus), np.uint32(self.keys[member]), member.inherited
 
     def start(self, member: Member) -> None:
         """Gives the member its first weights, unless it has some."""
@@ -92,12 +95,11 @@ class Job:
 
     def needs(self, *, cache: bool) -> Needs:
         """An upper estimate: what the backward pass keeps, before the compiler fuses any away."""
-        member = self.members[0]
+        member, compute = self.members[0], Compute(self.step.compute.dtype)
+        step = dataclasses.replace(self.step.one_pass, compute=compute)  # Quicker to trace.
 
         def kept(trained: Weights, *others: Any) -> Any:
-            return jax.vjp(
-                lambda own: self.step.one_pass.loss(own, *others), trained, has_aux=True
-            )[1]
+            return jax.vjp(lambda own: step.loss(own, *others), trained, has_aux=True)[1]
 
         trained = _init.eval_shape(*self._init_arguments(member))
         shared = Shared(self.corpus, self.encodings)

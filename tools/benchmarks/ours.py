@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import io
 import itertools
+import os
+import subprocess
 import tempfile
 import time
 from collections.abc import Generator
@@ -31,6 +33,7 @@ from aai_jax.training.member import Member
 from aai_jax.training.packing import Column
 from aai_jax.training.slots import LONGEST_CHUNK, Slots
 from tools.benchmarks.cases import COEFFICIENTS, HPRC_UTTERANCES, SPEAKERS, Case, Row
+from tools.benchmarks.profile import shares
 from tools.benchmarks.workers import median_seconds, peak_host_bytes
 
 MARGIN = 20
@@ -85,7 +88,6 @@ def _peak_bytes() -> int:
 def step(case: Case, *, gpu: bool) -> Generator[Row | None, None, None]:
     """Seconds that one member takes for as many real frames as the peer's batch holds."""
     start_jax(cpu=not gpu)
-    jax.config.update("jax_enable_compilation_cache", False)
     steps = (
         LONGEST_CHUNK // 2 if gpu else int(np.clip(2000 / case.config.network.width**2 * 8, 1, 16))
     )
@@ -102,11 +104,10 @@ def step(case: Case, *, gpu: bool) -> Generator[Row | None, None, None]:
     yield None
     slots.train(slots.chunk(tables))
     frames = sum(int(own[..., Column.LENGTH].sum()) for own in tables.values())
+    seconds = median_seconds(lambda: slots.train(slots.chunk(tables)), gpu=gpu)
     yield {
-        "seconds": median_seconds(lambda: slots.train(slots.chunk(tables)))
-        * case.batch_size
-        * case.mean_length
-        / frames,
+        "seconds": seconds * case.batch_size * case.mean_length / frames,
+        **({"profile": shares(lambda: slots.train(slots.chunk(tables)))} if gpu else {}),
         "compile_seconds": compile_seconds,
         "peak_bytes": _peak_bytes(),
         "hardware": describe_devices(),
@@ -182,6 +183,25 @@ def start_up(case: Case, launched: float, *, gpu: bool) -> Generator[Row | None,
     _train_until_enough(make_job(case, prepared), case, Timing)
     yield None
     yield {"seconds": ended[0] - launched, "hardware": describe_devices()}
+
+
+def on_a_small_gpu(case: Case) -> Generator[Row | None, None, None]:
+    """Trains into the second epoch with only the memory that JAX would get of a 24 GB card."""
+    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    total = int(subprocess.check_output(query)) * 2**20
+    os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(min(SMALL_GPU_BYTES / total, 0.75))
+    start_jax(cpu=False)
+    job, seated = make_job(case, made_up_corpus(case, HPRC_UTTERANCES)), []
+
+    class Counting(Monitor):
+        def advanced(self, epochs: dict[Member, float]) -> None:
+            seated.append(len(epochs))
+            if min(epochs.values()) > 1:
+                raise _EnoughError
+
+    _train_until_enough(job, case, Counting)
+    yield None
+    yield {"peak_bytes": _peak_bytes(), "hardware": f"{describe_devices()}: {seated[0]} at once"}
 
 
 def small_gpu_plan(case: Case) -> Generator[Row | None, None, None]:

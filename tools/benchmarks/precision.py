@@ -2,11 +2,11 @@
 
 import io
 import tempfile
-import time
 from collections.abc import Generator
 from pathlib import Path
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from rich.console import Console
 
 from aai_jax import read_corpus
@@ -18,17 +18,20 @@ from aai_jax.report.display import Display
 from tools.benchmarks.cases import Row, preset
 
 # The kernels need the paper's width and 8 lanes.
-ON_GPU = {"vae.epochs": 100, "vae.learning_rate": 1e-3, "dual_path.epochs": 100}
+ON_GPU = {
+    "network.blocks": 2,
+    "network.content_inversion_blocks": 2,
+    "vae.learning_rate": 1e-3,
+    **dict.fromkeys(("vae.epochs", "dual_path.epochs"), 40),
+    **dict.fromkeys(("vae.batch_size", "dual_path.batch_size"), 32),
+}
+CHOICES = {"systems": ("DP-VAE",), "seeds": (0, 1, 2), "data.folds": 2}
 
 
-def train(
-    precision: str, seeds: tuple[int, ...], *, gpu: bool
-) -> Generator[Row | None, None, None]:
+def train(precision: str, *, gpu: bool) -> Generator[Row | None, None, None]:
     start_jax(cpu=not gpu)
-    choices = {"systems": ("DP-VAE",), "seeds": seeds, "engine.precision": precision}
-    config = override(preset(demo=not gpu), choices | (ON_GPU if gpu else {}))
-    yield None
-    started = time.perf_counter()
+    choices = CHOICES | {"engine.precision": precision} | (ON_GPU if gpu else {})
+    config = override(preset(demo=not gpu), choices)
     with tempfile.TemporaryDirectory() as folder:
         results = run(
             config, read_corpus("bundled"), Path(folder), Display(Console(file=io.StringIO()))
@@ -37,8 +40,9 @@ def train(
             by_seed = {
                 name: np.nanmean(scores[f"DP-VAE/{name}"], (1, 2)) for name in ("rmse_mm", "pcc")
             }
+    get_reusable_executor(reuse=True).shutdown()  # Or this process would wait for idle workers.
+    yield None
     yield {
-        "seconds": (time.perf_counter() - started) / len(seeds),
         "hardware": describe_devices(),
         "route": results["hardware"]["backend"],
         **{

@@ -89,7 +89,7 @@ def _time_on_gpu(case: Case, *, compiled: bool) -> tuple[float, int]:
         torch.cuda.synchronize()
 
     work()
-    return median_seconds(work) / GPU_STEPS / members, torch.cuda.max_memory_reserved()
+    return median_seconds(work, gpu=True) / GPU_STEPS / members, torch.cuda.max_memory_reserved()
 
 
 def _time_in_processes(step: Callable[[], None], processes: int) -> tuple[float, int]:

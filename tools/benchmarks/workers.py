@@ -4,7 +4,7 @@ import multiprocessing
 import resource
 import sys
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any
@@ -16,13 +16,13 @@ from tools.benchmarks.cases import Row
 # A generator that compiles, yields once, and then times and yields its row.
 Measurement = Callable[[], Generator[Row | None, None, None]]
 
-TIMING_SECONDS = 3
+TIMING_SECONDS, GPU_TIMING_SECONDS = 3, 1
 
 
-def median_seconds(work: Callable[[], Any]) -> float:
+def median_seconds(work: Callable[[], Any], *, gpu: bool = False) -> float:
     """Of at least three runs that each wait for their result."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < TIMING_SECONDS:
+    while len(times) < 3 or sum(times) < (GPU_TIMING_SECONDS if gpu else TIMING_SECONDS):
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)
@@ -43,8 +43,8 @@ class _Worker:
     def __init__(self, measurement: Measurement) -> None:
         context = multiprocessing.get_context("spawn")
         self._child, end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(measurement, end))
-        self._process.start()
+        self.process = context.Process(target=_serve, args=(measurement, end))
+        self.process.start()
         end.close()
         self._receive()
 
@@ -61,14 +61,19 @@ class _Worker:
             self._child.send(None)
         except ConnectionError:
             row = None
-        self._process.join()
+        self.process.join()
         return row
 
 
-def measure(measurements: Sequence[Measurement], *, side_by_side: int = 0) -> list[Row | None]:
+def measure(measurements: Sequence[Measurement], *, side_by_side: int = 0) -> Iterator[Row | None]:
     """None stands for one that failed. They may compile side by side, and are timed alone."""
     if not side_by_side:
-        return [_Worker(measurement).finish() for measurement in measurements]
+        yield from (_Worker(measurement).finish() for measurement in measurements)
+        return
     with ThreadPoolExecutor(side_by_side) as pool:
         workers = list(pool.map(_Worker, measurements))
-    return [worker.finish() for worker in workers]
+    try:
+        yield from (worker.finish() for worker in workers)
+    finally:
+        for worker in workers:
+            worker.process.kill()

@@ -78,6 +78,7 @@ class _Judge(Keeper):
                 member.progress.stopped = "pruned"
 
     def saved(self) -> None:
+        super().saved()
         self.save()
 
 

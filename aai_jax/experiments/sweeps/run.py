@@ -17,6 +17,7 @@ from aai_jax.corpus.utterance import Corpus
 from aai_jax.errors import InputError
 from aai_jax.evaluation.results import summarise, versions
 from aai_jax.evaluation.scoring import Scorer
+from aai_jax.experiments.hardware import describe_devices
 from aai_jax.experiments.run import prepare_and_report, with_systems_spelt_out
 from aai_jax.experiments.sweeps.plan import SweepExperiment, check_space
 from aai_jax.experiments.sweeps.rounds import Entry, train_round
@@ -60,6 +61,7 @@ class _Sweep:
             "simulated": self._experiment.prepared.simulated,
             "config": self._experiment.sweep.model_dump(mode="json"),
             "versions": versions(),
+            "hardware": describe_devices(),
             "studies": {
                 study.name: {
                     "held_out": fold.held_out,
