@@ -31,7 +31,7 @@ class UndescribedError(InputError):
         self.folder, self.files = folder, files
 
 
-def _visible_files(folder: Path) -> Iterator[Path]:
+def visible_files(folder: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:  # Skipping a folder could lose a speaker unnoticed.
         raise error
 
@@ -144,7 +144,7 @@ class _Opener:
             raise InputError(
                 f"There is no folder '{place}'. Give the folder that holds the recordings."
             )
-        return self.open(folder, list(_visible_files(folder)))
+        return self.open(folder, list(visible_files(folder)))
 
 
 def read_corpus(

@@ -5,7 +5,7 @@ import functools
 from aai_jax.config import Data, FrontEnd
 from aai_jax.corpus.utterance import Corpus, Recording, Utterance
 from aai_jax.features.cutting import utterances_of
-from aai_jax.features.examples import _labelled_speech
+from aai_jax.features.examples import labelled_speech
 from aai_jax.features.front_end import analyse
 from aai_jax.features.prepared import Prepared
 
@@ -27,6 +27,6 @@ class Sources:
         """And its frames that were prepared. `whole` stands in for the recording."""
         parts = utterances_of(whole or self.read(self.recording(index)))
         own = next((part for part in parts if part.name == self._prepared.names[index]), parts[0])
-        labelled = _labelled_speech(own) if self._data.trim == "labels" else None
+        labelled = labelled_speech(own) if self._data.trim == "labels" else None
         start, _ = labelled or analyse(own.audio, own.sample_rate, self._front_end)[1:]
         return own, slice(start, start + int(self._prepared.lengths[index]))

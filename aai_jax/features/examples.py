@@ -7,6 +7,7 @@ import unicodedata
 from typing import NamedTuple
 
 import numpy as np
+from isal import isal_zlib
 from jaxtyping import Bool, Float
 
 from aai_jax.config import Data, FrontEnd
@@ -45,7 +46,7 @@ def sentence_key(utterance: Utterance) -> str:
     return " ".join(words) or f"{UNKNOWN_SENTENCE}{utterance.speaker} {utterance.name}"
 
 
-def _labelled_speech(utterance: Utterance) -> tuple[int, int] | None:
+def labelled_speech(utterance: Utterance) -> tuple[int, int] | None:
     spoken = [phone for phone in utterance.phones if phone.is_speech]
     if not spoken or not np.isfinite([spoken[0].start, spoken[-1].end]).all():
         return None
@@ -56,7 +57,8 @@ def fill_gaps(
     ema: Float[np.ndarray, "frame channel"], longest: int
 ) -> tuple[Float[np.ndarray, "frame channel"], Bool[np.ndarray, "frame channel"]]:
     """Interpolates every gap, and marks the samples of those that are too long to trust."""
-    lost = ~(np.abs(ema) < FARTHEST_MM)
+    if not (lost := ~(np.abs(ema) < FARTHEST_MM)).any():
+        return ema, lost
     filled = bridged(np.arange(len(ema), dtype=float), np.where(lost, np.nan, ema))
     for column in np.flatnonzero(lost.any(axis=0) & ~lost.all(axis=0)):
         gap = np.cumsum(~lost[:, column])
@@ -73,16 +75,22 @@ def _low_pass() -> Float[np.ndarray, "section 6"]:
 
 def _clipped_share(audio: Float[np.ndarray, " sample"]) -> float:
     magnitude = np.abs(audio)
-    at_peak = magnitude >= 0.999 * magnitude.max()
-    return np.count_nonzero(at_peak[1:] & at_peak[:-1]) / len(audio)
+    at_peak = np.flatnonzero(magnitude >= 0.999 * magnitude.max())
+    return np.count_nonzero(at_peak[1:] - at_peak[:-1] == 1) / len(audio)
 
 
 def _contrast(audio: Float[np.ndarray, " sample"], rate: int) -> float:
-    """Differencing keeps a room's rumble from counting."""
-    window, changes = rate // 50, np.diff(audio)
-    windows = changes[: len(changes) // window * window].reshape(-1, window)
-    quiet, loud = np.percentile(np.einsum("ij,ij->i", windows, windows), [5, 98]) + 1e-20
-    return float(10 * np.log10(loud / quiet))
+    """Over 20 ms windows. Differencing keeps a room's rumble from counting."""
+    window = rate // 50
+    windows = audio[: len(audio) // window * window].reshape(-1, window)
+    changes = windows[:, 1:] - windows[:, :-1]
+    powers = np.sort(np.vecdot(changes, changes)) + 1e-20
+    return float(10 * np.log10(powers[-1 - len(powers) // 50] / powers[len(powers) // 20]))
+
+
+def _audio_digest(audio: Float[np.ndarray, " sample"]) -> str:
+    """A checksum of it all and a hash of some: as telling here as a hash of all, and faster."""
+    return f"{isal_zlib.crc32(audio.data)} {hashlib.sha256(audio[::64].tobytes()).hexdigest()}"
 
 
 def _check_sensors(
@@ -110,7 +118,7 @@ def make_example(utterance: Utterance, front_end: FrontEnd, data: Data) -> Examp
     """Raises `UnusableUtteranceError`, with the reason, for one that cannot be trained on."""
     mfcc, start, end = analyse(utterance.audio, utterance.sample_rate, front_end)
     if data.trim == "labels":
-        start, end = _labelled_speech(utterance) or (start, end)
+        start, end = labelled_speech(utterance) or (start, end)
     available = min(len(mfcc), len(utterance.ema))
     if end > available + LONGEST_MISMATCH_FRAMES:
         raise UnusableUtteranceError(
@@ -137,6 +145,7 @@ def make_example(utterance: Utterance, front_end: FrontEnd, data: Data) -> Examp
     speech = frames[start - first : end - first].astype(np.float64)
     moments = np.stack([speech.mean(axis=0), speech.var(axis=0)])
     moments[:, mfcc.shape[1] + np.flatnonzero(~recorded)] = np.nan
+    audio = np.ascontiguousarray(utterance.audio, np.float32).ravel()
     return Example(
         utterance.name,
         frames,
@@ -144,9 +153,9 @@ def make_example(utterance: Utterance, front_end: FrontEnd, data: Data) -> Examp
         end - first,
         moments,
         sentence_key(utterance),
-        hashlib.sha256(utterance.audio.tobytes()).hexdigest(),
+        _audio_digest(audio),
         steps,
         gaps,
-        _clipped_share(utterance.audio.ravel()),
-        _contrast(utterance.audio.ravel(), utterance.sample_rate),
+        _clipped_share(audio),
+        _contrast(audio, utterance.sample_rate),
     )

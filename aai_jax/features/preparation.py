@@ -16,7 +16,7 @@ from typing import TypeVar
 import filelock
 import joblib
 
-from aai_jax import files
+from aai_jax import files, remote
 from aai_jax.config import Data, FrontEnd
 from aai_jax.corpus.utterance import Corpus, LeftOut, Recording
 from aai_jax.errors import InputError, UnusableUtteranceError
@@ -128,6 +128,7 @@ def prepare(
         entry = cache / _digest([CACHE_VERSION, fingerprint, corpus.channels, settings])
         folder = entry / "arrays"
         stack.enter_context(filelock.FileLock(entry.with_suffix(".lock")))
+        stack.enter_context(remote.shared_cache_entry(f"prepared/{entry.name}", folder))
         with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):
             return read_prepared(folder, corpus, fingerprint)
         shutil.rmtree(entry, ignore_errors=True)  # Damaged, or left by a killed process.

@@ -15,7 +15,7 @@ import soundfile
 import soxr
 from jaxtyping import Float
 
-from aai_jax.corpus.folder import _visible_files as visible_files
+from aai_jax.corpus.folder import visible_files
 from aai_jax.corpus.sound import SPHERE_CLAIM
 from aai_jax.errors import InputError
 from aai_jax.features.cepstra import SAMPLE_RATE, Audio, resampled
