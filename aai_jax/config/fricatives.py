@@ -35,6 +35,7 @@ class FricativeConfig(Settings, frozen=True):
     pairs: Annotated[int, Field(ge=50, le=20_000)] = 2000
     sentence_folds: Annotated[int, Field(ge=2, le=20)] = 5
     running_recordings: PositiveInt = 60
+    checks: bool = True
     mixture: Mixture = Mixture()
     seed: NonNegativeInt = 0
 

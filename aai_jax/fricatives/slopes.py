@@ -42,6 +42,7 @@ def fit_voice(speech: Spectra, slope: float, seed: int) -> Mixture:
 
 
 def estimate_slope(voice: Mixture, speech: Spectra) -> float:
+    speech = speech[evenly_chosen(len(speech), MOST_FRAMES)]
     cepstra = np.stack([_cepstra(speech, slope) for slope in CANDIDATES])
     likelihoods = log_likelihoods(voice, np.concatenate(cepstra)).reshape(len(cepstra), -1)
     # The warp's Jacobian. Without it, a slope would gain by merely shrinking the cepstra.

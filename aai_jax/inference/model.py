@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +15,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from aai_jax import store
+from aai_jax import files, store
 from aai_jax.corpus.utterance import Phone
 from aai_jax.errors import InputError
 from aai_jax.features import pauses
@@ -224,9 +225,16 @@ def simulated_notice(name: object) -> str:
     return f"{name} was trained on simulated speech, and says little about real speakers."
 
 
-def load_model(folder: str | os.PathLike[str]) -> Model:
+def load_model(folder: str | os.PathLike[str]) -> Any:
     """Opens a run's `model` folder, or a model on the Hugging Face Hub by its name."""
-    model = Model(hub.locate(folder))
+    path = hub.locate(folder)
+    described = path / store.DESCRIPTION
+    if described.is_file() and files.read_json(described, sys.maxsize).get("system") == "IA-1":
+        from aai_jax.inference.fricatives import FricativeModel
+
+        model: Any = FricativeModel(path)
+    else:
+        model = Model(path)
     if model.description.simulated:
         warnings.warn(simulated_notice(folder), stacklevel=2)
     return model
