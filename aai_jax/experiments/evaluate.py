@@ -1,13 +1,13 @@
 """Scores a stored model, or other code's trajectories, on a corpus, as training scores."""
 
 import dataclasses
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from aai_jax import files
+from aai_jax.checks.review import fit_to_train
 from aai_jax.config import Data, FrontEnd
 from aai_jax.corpus.utterance import Corpus
 from aai_jax.errors import InputError
@@ -23,12 +23,11 @@ from aai_jax.inference.model import Model
 from aai_jax.kernels.backend import choose_compute
 from aai_jax.models.systems import System
 from aai_jax.protocol.splits import Fold, by_speaker
+from aai_jax.report.display import Display
 
 FORMAT_VERSION = 1
 SUMMARY, UTTERANCES = "evaluation.json", "evaluation.csv"
 GIVEN = System("predictions", lambda weights, batch: batch.mfcc, 0)
-
-Progress = Callable[[float], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,6 +71,11 @@ def _evaluation(prepared: Prepared, scores: Scores, data: Data, **facts: Any) ->
     return Evaluation(summary | facts, prepared, scores)
 
 
+def _prepared(corpus: Corpus, front_end: FrontEnd, data: Data, display: Display) -> Prepared:
+    prepared = prepare(corpus, front_end, data, lambda share: display.status("Preparing", share))
+    return fit_to_train(corpus, prepared, display.say) if data.checks else prepared
+
+
 def in_channels_of(model: Model, corpus: Corpus) -> Corpus:
     channels = model.description.channels
     if not set(channels) & set(corpus.channels):
@@ -90,13 +94,11 @@ def posture_from(origins: Origins, model: Model, posture: np.ndarray) -> np.ndar
     return posture - posture[[channels.index(f"{origins.anchor}_{c[-1]}") for c in channels]]
 
 
-def evaluate_model(
-    model: Model, corpus: Corpus, progress: Progress, *, held_out: bool
-) -> Evaluation:
+def evaluate_model(model: Model, corpus: Corpus, display: Display, *, held_out: bool) -> Evaluation:
     """With `held_out`, a training speaker is scored by the weights of the fold without them."""
     description = model.description
     data = description.data
-    prepared = prepare(in_channels_of(model, corpus), description.front_end, data, progress)
+    prepared = _prepared(in_channels_of(model, corpus), description.front_end, data, display)
     origins = find_origins(prepared, data)
     scorer = Scorer(prepared, origins, choose_compute("float32"))
     scores = np.empty((len(prepared.names), len(MEASURES), len(prepared.channels)))
@@ -117,14 +119,14 @@ def evaluate_model(
 
 
 def evaluate_predictions(
-    folder: Path, corpus: Corpus, progress: Progress, model: Model | None
+    folder: Path, corpus: Corpus, display: Display, model: Model | None
 ) -> Evaluation:
     """A model only lends its channels and its settings for the targets."""
     front_end, data = FrontEnd(), Data()
     if model:
         front_end, data = model.description.front_end, model.description.data
         corpus = in_channels_of(model, corpus)
-    measured = prepare(corpus, front_end, data, progress)
+    measured = _prepared(corpus, front_end, data, display)
     prepared = in_place_of_features(
         folder, measured, Sources(corpus, measured, front_end, data), data
     )

@@ -19,12 +19,12 @@ PAUSE = 22  # A shorter silence may be a stop's closure.
 REACH = 30  # How far weak sounds extend from a loud one.
 CLOSURE = 12  # The longest silence within that reach.
 STEADY = 61  # A sound that keeps its level for so long is background, unless it is loud.
-NEARBY = 301
+NEARBY, LONGEST_BREATH = 301, 80
 SHORT_PIECE, LONGEST_JOINED_PAUSE = 100, 60
 LONGEST_PIECE = 700
 
 LOUD_DB = 12  # Within this much of the recording's level, any sound counts.
-QUIETEST_DB = 40
+QUIETEST_DB = 45
 UNDER_NEARBY_DB = 20
 OVER_BACKGROUND_DB = 10
 LEAST_CONTRAST_DB = 5
@@ -97,12 +97,15 @@ def _cores(powers: Powers) -> list[Span]:
         raise UnusableUtteranceError("the audio holds only noise or a steady tone, and no speech")
     plain, lifted = map(sustained, powers)
     loud = (plain > plain_level / ratio(LOUD_DB)) & (lifted > lifted_level / ratio(LOUD_DB))
-    stands_out = (
-        (lifted > ndimage.grey_opening(lifted, STEADY) * ratio(OVER_BACKGROUND_DB))
-        & (plain > ndimage.maximum_filter1d(plain, NEARBY) / ratio(UNDER_NEARBY_DB))
-        & (plain > plain_level / ratio(QUIETEST_DB))
-    )
-    return bridged(_runs(loud | stands_out), PAUSE)
+    background = ndimage.grey_opening(lifted, STEADY) * ratio(OVER_BACKGROUND_DB)
+    stands_out = (lifted > background) & (plain > plain_level / ratio(QUIETEST_DB))
+    peak = ndimage.maximum_filter1d(plain, NEARBY)
+    for phrase in bridged(spans_of(stands_out), PAUSE):
+        if (
+            phrase.length > LONGEST_BREATH
+        ):  # It may be a quieter talker's, so it sets its own level.
+            peak[phrase.frames] = peak[phrase.frames].clip(max=plain[phrase.frames].max())
+    return bridged(_runs(loud | (stands_out & (plain > peak / ratio(UNDER_NEARBY_DB)))), PAUSE)
 
 
 def _with_weak_edges(core: Span, room: Span, powers: Powers) -> Span:

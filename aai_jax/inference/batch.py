@@ -137,7 +137,7 @@ class Batch:
         alone = [
             j for j in self.jobs if j.source.is_file() and j.source.stat().st_size > LARGE_BYTES
         ]
-        together = [job for job in self.jobs if job not in alone]
+        together = sorted(set(self.jobs) - set(alone))
         with ThreadPoolExecutor(THREADS) as pool:
             yield from pool.map(self._attempt, together)
         yield from map(self._attempt, alone)

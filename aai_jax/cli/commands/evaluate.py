@@ -28,16 +28,12 @@ def run(flags: argparse.Namespace) -> None:
     corpus, display = read_corpus(flags.data), Display()
     hardware.start_jax(cpu=flags.cpu)
     model = using.open_model(flags.model, cpu=flags.cpu) if flags.model else None
-
-    def progress(share: float) -> None:
-        display.status("Preparing", share)
-
     try:
         if model and not flags.predictions:
-            found = evaluate.evaluate_model(model, corpus, progress, held_out=flags.held_out)
+            found = evaluate.evaluate_model(model, corpus, display, held_out=flags.held_out)
         else:
             folder = flags.predictions.expanduser()
-            found = evaluate.evaluate_predictions(folder, corpus, progress, model)
+            found = evaluate.evaluate_predictions(folder, corpus, display, model)
     finally:
         display.clear_status()
     evaluation.show(found.summary, display)
