@@ -31,7 +31,9 @@ class Track(NamedTuple):
 
 def _text_rows(body: bytes) -> Float[np.ndarray, "frame column"]:
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # About having no rows.
-        return np.loadtxt(io.StringIO(body.decode("utf-8-sig"), newline=None), ndmin=2)
+        return np.loadtxt(
+            io.StringIO(body.decode("utf-8-sig"), newline=None), ndmin=2, comments=None
+        )
 
 
 def _named_rows(header: bytes, body: bytes) -> tuple[tuple[str, ...], np.ndarray]:

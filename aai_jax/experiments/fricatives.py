@@ -30,7 +30,7 @@ from aai_jax.fricatives.phones import CRITICAL, FRICATIVES
 from aai_jax.fricatives.speaker import Speaker, read_speaker
 from aai_jax.fricatives.systems import Systems
 from aai_jax.inference.fricatives import write_model
-from aai_jax.report import fricative_figures, fricative_table
+from aai_jax.report import fricative_figures, fricative_page, fricative_table
 from aai_jax.report.display import Display
 from aai_jax.report.table import say_left_out
 
@@ -203,12 +203,14 @@ def run(
             write_model(folder / "model", proposed[0], config, simulated=corpus.simulated)
         files.write_json(folder / RESULTS, FORMAT_VERSION, results)
         maps = _store_relevance(folder / RELEVANCE, proposed, corpus.simulated)
-        fricative_figures.draw(folder / "figures", results, speakers, maps)
+        figures = fricative_figures.draw(folder / "figures", results, speakers, maps)
+        fricative_page.write_page(folder, results, figures)
+        fricative_page.write_card(folder / "model", results, corpus.folder.name)
         display.clear_status()
         for part in ("", *filter(None, [notice]), *fricative_table.summary(results)):
             display.say(part)
         display.say(
-            f"Results: {folder / RESULTS}. Figures: {folder / 'figures'}. "
+            f"Results: {folder / RESULTS}. Report: {folder / fricative_page.PAGE}. "
             f"Model (IA-1, trained on {speakers[0].name}): {folder / 'model'}."
         )
     return results

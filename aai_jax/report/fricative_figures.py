@@ -121,7 +121,9 @@ def draw(
     results: Results,
     speakers: Sequence[Speaker],
     maps: Float[np.ndarray, "speaker channel offset band"],
-) -> None:
+) -> dict[str, Path]:
+    """Gives the files, by title."""
+    paths = {}
     with matplotlib.rc_context({"text.parse_math": False}):  # A speaker's name stays text.
         figures = {
             "2-positions": ("Critical articulators inside fricatives", _positions(speakers)),
@@ -133,5 +135,7 @@ def draw(
             figures["6-sweep"] = "The slope, scored on the tested speaker", _sweep(results)
         for name, (title, figure) in figures.items():
             figure.suptitle(title + " (simulated)" * results["simulated"])
-            with files.atomically(folder / f"figure-{name}.png") as partial:
+            paths[title] = folder / f"figure-{name}.png"
+            with files.atomically(paths[title]) as partial:
                 figure.savefig(partial, dpi=150)
+    return paths

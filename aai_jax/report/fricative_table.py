@@ -24,21 +24,29 @@ def papers_name(channel: str) -> str:
     return sensor.lower() + axis.replace("z", "y")
 
 
+def rows(results: Mapping[str, Any]) -> list[dict[str, Any]]:
+    return [
+        {"system": name, "tested on": speaker}
+        | {f"{papers_name(c)} {c}": own["pcc"] for c, own in scores["channels"].items()}
+        | {"mean": scores["pcc"], "RMSE mm": scores["rmse_mm"]}
+        for name, system in results["systems"].items()
+        for speaker, scores in system["folds"].items()
+    ]
+
+
 def _table(results: Mapping[str, Any]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("simulated" if results["simulated"] else "system", no_wrap=True)
     table.add_column("tested on")
-    for title in (*(f"{papers_name(c)}\n{c}" for c in results["channels"]), "mean", "RMSE\nmm"):
-        table.add_column(title, justify="right")
-    for name, system in results["systems"].items():
-        for index, (speaker, scores) in enumerate(system["folds"].items()):
-            values = [channel["pcc"] for channel in scores["channels"].values()]
-            cells = (f"{value:.2f}" for value in (*values, scores["pcc"], scores["rmse_mm"]))
-            table.add_row("" if index else name, Text(speaker), *cells)
+    for title in list(rows(results)[0])[2:]:
+        table.add_column(title.replace(" ", "\n"), justify="right")
+    for name, speaker, *values in map(dict.values, rows(results)):
+        first = speaker == results["speakers"][0]
+        table.add_row(name * first, Text(speaker), *(f"{value:.2f}" for value in values))
     return table
 
 
-def _notes(results: Mapping[str, Any]) -> Iterator[str]:
+def notes(results: Mapping[str, Any]) -> Iterator[str]:
     systems, wanted = results["systems"], results["config"]["mixture"]["components"]
     yield " ".join(f"{name}: {MEANINGS[name]}." for name in systems if name in MEANINGS)
     ranked = sorted(systems.keys() & {"IA-1", "IA-2", "IA-3"}, key=lambda n: -systems[n]["pcc"])
@@ -66,9 +74,11 @@ def _notes(results: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
+def heading(results: Mapping[str, Any]) -> str:
+    kind, alone = "simulated " * results["simulated"], len(results["speakers"]) == 1
+    caveat = " There is one speaker, so all rows are speaker-dependent." * alone
+    return f"PCC inside {kind}fricatives, averaged over the input sizes.{caveat}"
+
+
 def summary(results: Mapping[str, Any]) -> list[str | Table]:
-    kind = "simulated " * results["simulated"]
-    heading = f"PCC inside {kind}fricatives, averaged over the input sizes."
-    if len(results["speakers"]) == 1:
-        heading += " There is one speaker, so all rows are speaker-dependent."
-    return [heading, _table(results), *_notes(results)]
+    return [heading(results), _table(results), *notes(results)]

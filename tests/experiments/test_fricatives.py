@@ -24,7 +24,7 @@ FLAGS = [
 
 @pytest.fixture
 def run(monkeypatch):
-    monkeypatch.setattr(fricatives.fricative_figures, "draw", lambda *_: None)
+    monkeypatch.setattr(fricatives.fricative_figures, "draw", lambda *_: {})
 
     def run(folder, utterances, **changes):
         config = override(SMALL, changes)
@@ -59,6 +59,8 @@ def test_the_command_writes_every_row_and_figure(mocha):
     assert channels["TT_z"]["pcc"] == pytest.approx(np.mean(channels["TT_z"]["pcc_by_size"]))
     assert np.argmax(results["sweep"]["msak0"]["pcc"]) == 1
     assert sorted(path.name[7] for path in (mocha / "run" / "figures").iterdir()) == list("23456")
+    assert (mocha / "run" / "report.html").read_text().count("data:image/png") == 5
+    assert "Trained on speaker fsew0" in (mocha / "run" / "model" / "README.md").read_text()
     assert np.load(mocha / "run" / "relevance.npz")["information"].shape == (2, 4, 50, 24)
 
 
@@ -105,13 +107,14 @@ def test_nothing_of_the_tested_speaker_reaches_the_model(tmp_path, run):
 
 def test_a_missing_sensor_and_fewer_components_are_said(tmp_path, run, capsys):
     tongue = [
-        dataclasses.replace(u, ema=u.ema[:, :6], channels=u.channels[:6])
+        dataclasses.replace(u, speaker="<b>[/x]", ema=u.ema[:, :6], channels=u.channels[:6])
         for u in utterances_by("f1")
     ]
     results = run(tmp_path, tongue, **{"mixture.components": 64})
     assert results["channels"] == ["TT_x", "TT_z"]
     said = capsys.readouterr().out
-    assert "LL is left out: f1 has 0 frames" in said
+    assert "LL is left out: <b>[/x] has 0 frames" in said
+    assert "<b>[" not in (tmp_path / "report.html").read_text()
     assert "too few for 64 components" in said
 
 
