@@ -130,6 +130,7 @@ class _Reviewer:
             head, timing = steadiness.head_fault(self.sitting), Timing(self.sitting)
             self._note([head] if head else steadiness.drift_faults(self.sitting))
             if self._note([timing.sitting_fault()]) and sound:
+                self._note(timing.loose_sensors())
                 self._sift(timing.utterance_faults())
 
 

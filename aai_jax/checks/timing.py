@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from aai_jax.checks.findings import Fault, Sitting
-from aai_jax.protocol.channels import FRAME_RATE
+from aai_jax.protocol.channels import FRAME_RATE, TONGUE_SENSORS
 
 Series = Float[np.ndarray, "frame column"]
 
@@ -20,9 +20,11 @@ CHANGE_FRAMES = 4
 LAGS = np.arange(-FRAME_RATE, FRAME_RATE + 1)  # By how many frames the audio is late.
 OFFSET_FRAMES = 4, 7  # To warn, and to stop. Movement leads its sound by a frame or two.
 FEWEST_FRAMES, FEWEST_TO_JUDGE_ALL = 15 * FRAME_RATE, 60 * FRAME_RATE
+ENOUGH_FRAMES = 120 * FRAME_RATE
 CLEAR_GAIN, RELATED_GAIN = 1.1, 4  # Of the best lag: over no lag, and over the median lag.
 OWN_GAIN, OWN_SCORE = 3, 0.7  # Against the utterance's score in step, and the sitting's usual one.
 SHORTEST_FRAMES = 100
+LOOSE_SHARE = 0.08  # Of how well the audio explains the other sensors.
 
 
 def _whitener(series: Series) -> Float[np.ndarray, "column column"]:
@@ -33,7 +35,8 @@ def _whitener(series: Series) -> Float[np.ndarray, "column column"]:
 class Timing:
     def __init__(self, sitting: Sitting) -> None:
         self._sitting = sitting
-        self._pairs = list(map(self._changes, sitting.sample))
+        every = max(1, sitting.prepared.lengths[sitting.utterances].sum() // ENOUGH_FRAMES)
+        self._pairs = list(map(self._changes, sitting.utterances[::every]))
         self._frames = sum(len(heard) for heard, _ in self._pairs)
 
     def _changes(self, utterance: int) -> tuple[Series, Series]:
@@ -77,7 +80,23 @@ class Timing:
             f"the audio is offset against the EMA: about {abs(lag) / FRAME_RATE:.2f} s "
             f"{'late' if lag > 0 else 'early'}. Add {lag / FRAME_RATE:.2f} to audio_delay"
         )
-        return Fault("offset", text, abs(lag) >= OFFSET_FRAMES[1])
+        return Fault("offset", text, bool(abs(lag) >= OFFSET_FRAMES[1]))
+
+    def loose_sensors(self) -> Iterator[Fault]:
+        """A sensor on the tongue can be heard, and one that has come loose cannot."""
+        if self._frames < FEWEST_TO_JUDGE_ALL or len(self._sitting.sensors) < 3:
+            return
+        heard, moved = (np.concatenate(side) for side in zip(*self._pairs, strict=True))
+        covariances = _whitener(heard).T @ heard.T @ moved / len(heard)
+        explained = np.square(covariances).sum(axis=0) / (np.square(moved).mean(axis=0) + 1e-12)
+        shares = explained.reshape(-1, 2).max(axis=1)
+        for sensor, share in zip(self._sitting.sensors, shares, strict=True):
+            if sensor in TONGUE_SENSORS and share < LOOSE_SHARE * np.median(shares):
+                text = (
+                    f"sensor {sensor} seems detached, as its movement has nothing to do with the "
+                    "audio. Correct it in sensors, or remove it"
+                )
+                yield Fault("detached", text)
 
     def _scores(
         self, utterance: int, weights: Float[np.ndarray, "_ _"]

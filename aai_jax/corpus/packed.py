@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from aai_jax import files
+from aai_jax import files, remote
 from aai_jax.corpus.utterance import Corpus, LeftOut, Phone, Recording, Utterance
 from aai_jax.errors import InputError
 
@@ -75,11 +75,9 @@ def open_corpus(folder: Path) -> Corpus:
 def local_copy(address: str) -> Path:
     """The one dataset under an address such as gs://bucket/data. It is fetched once, into the
     cache, since every worker then reads at the speed of a disk."""
-    import fsspec
-
+    bucket = remote.Bucket(address)
     try:
-        store, root = fsspec.url_to_fs(address)
-        paths = [PurePosixPath(path) for path in store.find(root)]
+        paths = set(map(PurePosixPath, bucket.names()))
         homes = [p.parent for p in paths if p.name == INFO and p.with_name(METADATA) in paths]
         if len(homes) != 1:
             raise InputError(
@@ -88,12 +86,11 @@ def local_copy(address: str) -> Path:
             )
         if (cache := files.cache_folder("buckets")) is None:
             raise InputError("The cache cannot be written. Set AAI_JAX_CACHE to a folder that can.")
-        digest = hashlib.sha256(store.cat_file(str(homes[0] / METADATA))).hexdigest()[:32]
-        if not (folder := cache / digest / homes[0].parent.name).exists():
+        home = remote.Bucket("/".join([bucket.url, *homes[0].parts]))
+        digest = hashlib.sha256(home.files.cat_file(home.path(METADATA))).hexdigest()[:32]
+        if not (folder := cache / digest / PurePosixPath(home.url).parent.name).exists():
             with files.atomically(folder) as partial:
-                partial.mkdir()
-                for path in (path for path in paths if path.parent == homes[0]):
-                    store.get_file(str(path), str(partial / path.name))
+                home.download(partial)
     except InputError:
         raise
     except Exception as error:  # Each kind of store raises its own.

@@ -20,6 +20,7 @@ from aai_jax.protocol.splits import UNKNOWN_SENTENCE
 
 LONGEST_MISMATCH_FRAMES = 20  # Speech may outlast the EMA by this much.
 LOW_PASS_HZ, LOW_PASS_ORDER = 20, 5
+RUMBLE_DB = 6  # How much a room's low noise varies by itself.
 
 
 class Example(NamedTuple):
@@ -80,12 +81,13 @@ def _clipped_share(audio: Float[np.ndarray, " sample"]) -> float:
 
 
 def _contrast(audio: Float[np.ndarray, " sample"], rate: int) -> float:
-    """Over 20 ms windows. Differencing keeps a room's rumble from counting."""
+    """Over 20 ms windows. Differencing lifts speech out of rumble, but sinks it into hiss."""
     window = rate // 50
-    windows = audio[: len(audio) // window * window].reshape(-1, window)
-    changes = windows[:, 1:] - windows[:, :-1]
-    powers = np.sort(np.vecdot(changes, changes)) + 1e-20
-    return float(10 * np.log10(powers[-1 - len(powers) // 50] / powers[len(powers) // 20]))
+    plain = audio[: len(audio) // window * window].reshape(-1, window)
+    lifted = plain[:, 1:] - plain[:, :-1]
+    powers = np.sort([np.vecdot(lifted, lifted), np.vecdot(plain, plain)]) + 1e-20
+    decibels = 10 * np.log10(powers[:, -1 - len(plain) // 50] / powers[:, len(plain) // 20])
+    return float(max(decibels[0], decibels[1] - RUMBLE_DB))
 
 
 def _audio_digest(audio: Float[np.ndarray, " sample"]) -> str:

@@ -61,6 +61,11 @@ def resting(tracks):
     return tracks.mean(0) + RNG.normal(0, 0.03, tracks.shape)
 
 
+def wandering(tracks):
+    walk = np.cumsum(RNG.normal(0, 0.5, tracks.shape), axis=0)
+    return tracks.mean(0) + walk - walk.mean(0)
+
+
 def turned(degrees):
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     return on_ema(lambda ema, at: (ema.reshape(-1, 2) @ [[cos, sin], [-sin, cos]]).reshape(-1, 12))
@@ -94,6 +99,7 @@ ONE_FILE = {
 }
 ONE_SPEAKER = {
     "TT is flat": put(np.s_[:, TT], lambda tracks: resting(0 * tracks) + np.array([-15, 7])),
+    "TT seems detached": put(np.s_[:, TT], wandering),
     "TT lies": put(np.s_[:, TT], lambda tracks: tracks - np.array([0, 50])),
     "TB and TT are swapped": SWAP,
     "x is mirrored": on_ema(lambda ema, at: ema * np.tile([-1, 1], 6)),
@@ -144,6 +150,12 @@ def test_a_speakers_fault_stops_training_unless_it_is_accepted(text):
         fit_to_train(corpus, prepared, print)
     accepting = dataclasses.replace(corpus, accepted=frozenset({(finding.fault.check, "m1")}))
     assert finding.fault.check not in [f.fault.check for f in review(accepting, prepared).grave]
+
+
+def test_speech_in_hiss_is_still_speech():
+    hiss = on_audio(lambda audio: audio + RNG.normal(0, audio.std() / 3, len(audio)))
+    result = reviewed(planted(hiss, range(50), "hiss"))
+    assert (result.findings, result.prepared.left_out) == ([], ())
 
 
 def test_a_sensor_that_comes_off_for_good_stops_training():

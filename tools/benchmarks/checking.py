@@ -79,7 +79,7 @@ def _check(data: Path, scratch: Path, status: int = 0) -> Row | None:
     arguments = "check", str(data), f"--out={scratch / 'check.html'}"
     environment = os.environ | {"AAI_JAX_CACHE": str(scratch / "checking")}
     with tempfile.TemporaryFile("w+") as output:
-        started, peak = time.perf_counter(), 0
+        started, spent, peak = time.perf_counter(), sum(os.times()[2:4]), 0
         process = psutil.Popen(
             [sys.executable, "-c", COMMAND, *arguments],
             cwd=Path(__file__).parents[2],
@@ -101,6 +101,7 @@ def _check(data: Path, scratch: Path, status: int = 0) -> Row | None:
     totals = re.search(r"\d+ utterances, .* left out", said)
     return {
         "seconds": seconds,
+        "cpu_seconds": sum(os.times()[2:4]) - spent,
         "peak_bytes": peak,
         "simulated": totals[0] if totals else True,
         "hardware": f"CPU, {joblib.cpu_count()} cores",
