@@ -1,8 +1,8 @@
 """Predictions and embeddings for a sample of a run's test utterances, and what they show."""
 
+import dataclasses
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -26,7 +26,8 @@ _CLASS_OF = {label: kind for kind, labels in PHONE_CLASSES.items() for label in 
 SAMPA_ONLY = {"T": "fricative", "D": "fricative", "V": "vowel"}  # ARPAbet has these for others.
 
 
-class Look(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Look:
     index: int
     utterance: Utterance
     speech: slice  # The utterance's frames that the arrays cover.

@@ -182,8 +182,10 @@ def adapt(
         results = Outcome(experiment).store_results(display)
         display.clear_status()
         notes = _notes(experiment, results)
-        for part in ("", tables.heading(results), table.results_table(results), *notes):
-            display.say(part)
+        display.say(tables.heading(results))
+        display.say(table.results_table(results))
+        for note in notes:
+            display.say(note)
         publish(experiment, corpus, results, display, notes)
         display.say(f"Model: {folder / 'model'}.")
     return results

@@ -77,14 +77,16 @@ def animate(
     if description.simulated or simulated_speech:
         kinds = ["speech"] * simulated_speech + ["training data"] * description.simulated
         notes.insert(0, f"Simulated {' and '.join(kinds)}.")
-    given = (source, None) if isinstance(source, Path) else (source.audio, source.sample_rate)
-    with naming(source), audio.decode(*given, channel, force) as sound:
+    samples, rate = (
+        (source, None) if isinstance(source, Path) else (source.audio, source.sample_rate)
+    )
+    with naming(source), audio.decode(samples, rate, channel, force) as sound:
         frames = _frames(part, sound, out)
         result = model.invert_sound(sound, force=force)
-        samples = sound[frames.start * HOP : frames.stop * HOP]
+        heard = sound[frames.start * HOP : frames.stop * HOP]
     panels = {heading: result.positions[frames]}
     if isinstance(source, Utterance):
         panels["simulated" if simulated_speech else "measured"] = _measured(source, result)[frames]
     valid, caption = result.valid[frames], " ".join(notes)
-    shown = scene.make_scene(panels, result.channels, valid, samples, title=title, caption=caption)
+    shown = scene.make_scene(panels, result.channels, valid, heard, title=title, caption=caption)
     animation.write(out, shown)

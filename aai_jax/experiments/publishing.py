@@ -44,7 +44,7 @@ def _columns(experiment: Experiment, index: int) -> list[np.ndarray]:
 def _inspected(
     experiment: Experiment, system: System, weights: Weights, indices: Sequence[int]
 ) -> dict[int, network.Inspection]:
-    weights, found = jax.device_put(weights), {}
+    weights, found = jax.device_put(weights), dict[int, network.Inspection]()
     for batch in network.plan(experiment.prepared.lengths[indices].tolist(), system.gap):
         own = [indices[item] for item in batch]
         features = [_columns(experiment, index)[0] for index in own]
@@ -55,7 +55,8 @@ def _inspected(
 def _looks(experiment: Experiment, corpus: Corpus, system: System) -> Iterator[Look]:
     """Each by the weights that were scored on it."""
     prepared, config, folder = experiment.prepared, experiment.config, experiment.workdir.folder
-    description, sample, found = store.read_description(folder / "model"), _sample(experiment), {}
+    description, sample = store.read_description(folder / "model"), _sample(experiment)
+    found: dict[int, network.Inspection] = {}
     for fold in experiment.folds[1:]:
         tuned = "fine_tuning" in description.training
         if name := description.weights if tuned else description.folds.get(str(fold.held_out)):

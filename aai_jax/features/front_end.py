@@ -113,11 +113,14 @@ def levelled(audio: ArrayLike, sample_rate: float, highest_hz: float) -> Audio:
 
 
 def excerpt_features(
-    samples: Audio, power: Power, settings: FrontEnd
-) -> Float[np.ndarray, "mfcc_frame coefficient"]:
-    """What `analyse` gives, for 16 kHz audio whose frames' power is known."""
+    samples: Audio, power: Power, frames: slice, settings: FrontEnd
+) -> Float[np.ndarray, "wanted coefficient"]:
+    """What `analyse` gives for those frames of 16 kHz audio, whose frames' power is known."""
     gain = _gain(power) if settings.normalise_level else 1.0
-    return cepstra(_without_offset(samples) * gain, settings)
+    reach = settings.window_samples // (2 * HOP) + 1
+    first = max(frames.start - reach, 0)
+    needed = _without_offset(samples)[first * HOP : (frames.stop + reach) * HOP]
+    return cepstra(needed * gain, settings)[frames.start - first : frames.stop - first]
 
 
 def analyse(audio: ArrayLike, sample_rate: float, settings: FrontEnd) -> Speech:

@@ -20,7 +20,18 @@ from aai_jax.corpus.sound import SPHERE_CLAIM
 from aai_jax.errors import InputError
 from aai_jax.features.cepstra import SAMPLE_RATE, Audio, resampled
 
-SUFFIXES = (".wav", ".wave", ".w64", ".rf64", ".flac", ".mp3", ".ogg", ".oga", ".opus", ".sph")
+SUFFIXES: tuple[str, ...] = (
+    ".wav",
+    ".wave",
+    ".w64",
+    ".rf64",
+    ".flac",
+    ".mp3",
+    ".ogg",
+    ".oga",
+    ".opus",
+    ".sph",
+)
 SUFFIXES += (".nist", ".aif", ".aiff", ".aifc", ".au", ".caf")
 UNREAD_SUFFIXES = (".m4a", ".aac", ".mp4", ".mov", ".wma", ".webm", ".amr", ".3gp")
 BLOCK_SAMPLES = 2**18
@@ -80,7 +91,7 @@ def _chosen(blocks: Iterable[Block], channels: int, channel: int | None) -> Iter
 
 
 def _decoded(blocks: Iterable[Block], channels: int, rate: float, channel: int | None) -> Sound:
-    resampled(np.zeros(0), rate)  # Refuses a rate that is not in Hz.
+    nothing = resampled(np.zeros(0), rate)  # Refuses a rate that is not in Hz.
     sound, stream = Sound(rate), soxr.ResampleStream(float(rate), SAMPLE_RATE, 1, quality="HQ")
 
     def keep(samples: np.ndarray, last: bool = False) -> None:
@@ -88,14 +99,14 @@ def _decoded(blocks: Iterable[Block], channels: int, rate: float, channel: int |
 
     try:
         with ThreadPoolExecutor(1) as resampling:  # While the next block is decoded.
-            pending = resampling.submit(int)
+            pending = resampling.submit(keep, nothing)
             for samples in _chosen(blocks, channels, channel):
                 # With one more, as a single sample would not count as a channel.
                 floats = resampled(np.append(samples, samples[-1]), SAMPLE_RATE)[:-1]
                 pending.result()
                 pending = resampling.submit(keep, floats)
             pending.result()
-        keep(np.zeros(0, np.float32), last=True)
+        keep(nothing, last=True)
     except BaseException:
         sound.__exit__()
         raise

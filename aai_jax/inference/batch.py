@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -15,7 +14,7 @@ from aai_jax.errors import InputError
 from aai_jax.features.cepstra import SAMPLE_RATE
 from aai_jax.inference import audio, intervals, spreadsheets
 from aai_jax.inference.formats import FORMATS, Output
-from aai_jax.inference.model import NOTHING_VALID, THREADS, naming
+from aai_jax.inference.model import NOTHING_VALID, naming, side_by_side
 from aai_jax.inference.outputs import Folder, Job, digest, plan_jobs, stamp
 from aai_jax.inference.trajectories import Trajectories, check_rate
 from aai_jax.protocol.channels import FRAME_RATE
@@ -109,7 +108,9 @@ class Batch:
         labelled = labels.read_labels(inputs[1], options.tier) if inputs[1:] else None
         with audio.from_file(job.source, options.channel, self._force) as sound:
             if self._needs_phones:
-                result = self._model.invert(sound[:], SAMPLE_RATE, labelled, spread=options.spread)
+                result = self._model.invert(
+                    sound[:], SAMPLE_RATE, labelled, spread=options.spread, force=self._force
+                )
             else:
                 how = {"intervals": labelled, "spread": options.spread, "force": self._force}
                 result = self._model.invert_sound(sound, **how)
@@ -138,7 +139,7 @@ class Batch:
             j for j in self.jobs if j.source.is_file() and j.source.stat().st_size > LARGE_BYTES
         ]
         together = sorted(set(self.jobs) - set(alone))
-        with ThreadPoolExecutor(THREADS) as pool:
+        with side_by_side() as pool:
             yield from pool.map(self._attempt, together)
         yield from map(self._attempt, alone)
 

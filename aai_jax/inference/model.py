@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import threadpoolctl
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
@@ -34,7 +35,20 @@ Result = TypeVar("Result")
 
 LEAST_BANDWIDTH_SHARE = 0.82
 UTTERANCES_FOR_BANDWIDTH = 8
-THREADS = min(os.cpu_count() or 1, 8) + 1
+MOST_THREADS = 8
+
+
+@functools.cache
+def _libraries() -> threadpoolctl.ThreadpoolController:
+    return threadpoolctl.ThreadpoolController()
+
+
+@contextlib.contextmanager
+def side_by_side() -> Iterator[ThreadPoolExecutor]:
+    """BLAS keeps to one thread meanwhile: its idle ones spin, which triples the features' cost."""
+    threads = min(os.cpu_count() or 1, MOST_THREADS) + 1
+    with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(threads) as pool:
+        yield pool
 
 
 class _Recording:
@@ -54,8 +68,8 @@ class _Recording:
     def _span_features(self, span: pauses.Span) -> Features:
         around = self.layout.with_margins(span)
         samples, power = self._sound[around.start * HOP : around.end * HOP], self._powers.plain
-        mfcc = excerpt_features(samples, power[around.frames], self._settings)
-        return mfcc[span.start - around.start : span.end - around.start]
+        own = slice(span.start - around.start, span.end - around.start)
+        return excerpt_features(samples, power[around.frames], own, self._settings)
 
     def features(self, utterance: int) -> Features:
         return np.concatenate([self._span_features(s) for s in self.layout.utterances[utterance]])
@@ -74,9 +88,11 @@ class _Recording:
         def of_batch(batch: list[int]) -> list[tuple[int, Result]]:
             return list(zip(batch, work([self.features(index) for index in batch]), strict=True))
 
-        yield from of_batch(self._batches[0])  # Alone, so that its program is compiled once.
-        with ThreadPoolExecutor(THREADS) as pool:
-            for results in pool.map(of_batch, self._batches[1:]):
+        if len(self._batches) == 1:
+            yield from of_batch(self._batches[0])
+            return
+        with side_by_side() as pool:
+            for results in pool.map(of_batch, self._batches):
                 yield from results
 
 

@@ -37,7 +37,7 @@ def _frames(shown: Scene, step: int) -> Iterator[Any]:
     import matplotlib
     from PIL import Image, ImageDraw, ImageFont
 
-    def scaled(points: Any) -> list[float]:
+    def scaled(points: Any) -> Any:
         return (OVERSAMPLING * np.ravel(points)).tolist()
 
     font = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")

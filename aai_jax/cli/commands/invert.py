@@ -1,7 +1,9 @@
 """Writes the trajectories of audio files. Run it again to skip what is finished."""
 
 import argparse
+import atexit
 import collections
+import gc
 from pathlib import Path
 
 from aai_jax.cli import using
@@ -33,6 +35,10 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def run(flags: argparse.Namespace) -> int:
+    # Searching JAX's modules for garbage would take a quarter of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
     from aai_jax.corpus.palate import read_palate
     from aai_jax.inference.batch import Batch, Options
     from aai_jax.report.display import Display
