@@ -4,7 +4,7 @@ import base64
 import collections
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from aai_jax import files
 from aai_jax.checks.findings import Sitting
-from aai_jax.checks.review import Review, sentence, some
+from aai_jax.checks.review import NAMES_SHOWN, Review, sentence, some
 from aai_jax.checks.steadiness import drift
 from aai_jax.corpus.utterance import LeftOut
 from aai_jax.protocol.channels import FRAME_RATE, SENSORS
@@ -57,12 +57,22 @@ def verdict(review: Review) -> str:
     return f"Fit to train on{', with warnings' * bool(review.findings)}."
 
 
-def _by_reason(left_out: tuple[LeftOut, ...]) -> list[list[LeftOut]]:
+def _by_reason(left_out: Sequence[LeftOut]) -> list[list[LeftOut]]:
     """Reasons that differ in their figures alone go together."""
     groups = collections.defaultdict(list)
     for entry in left_out:
         groups[re.sub(r"[-+]?\d[\d.]*", "", entry.reason)].append(entry)
     return list(groups.values())
+
+
+def left_out_lines(left_out: Sequence[LeftOut], where_else: str) -> Iterator[str]:
+    """A line for each kind of reason, so that a common one hides no other."""
+    groups = _by_reason(left_out)
+    for group in groups[:REASONS_SHOWN]:
+        alike = " (the first's figures)" * (len({entry.reason for entry in group}) > 1)
+        yield f"Left out {some([entry.name for entry in group])}: {group[0].reason}{alike}."
+    if len(groups) > REASONS_SHOWN or any(len(group) > NAMES_SHOWN for group in groups):
+        yield where_else
 
 
 def lines(review: Review) -> Iterator[str]:
@@ -71,12 +81,7 @@ def lines(review: Review) -> Iterator[str]:
     yield totals(review)
     for speaker, utterances, minutes, sensors in rows:
         yield f"  {speaker:<{width}} {utterances:6d} utterances {minutes:7.1f} min   {sensors}"
-    groups = _by_reason(review.prepared.left_out)
-    for group in groups[:REASONS_SHOWN]:
-        alike = " (the first's figures)" * (len({entry.reason for entry in group}) > 1)
-        yield f"Left out {some([entry.name for entry in group])}: {group[0].reason}{alike}."
-    if len(groups) > REASONS_SHOWN:
-        yield "The page lists all that were left out."
+    yield from left_out_lines(review.prepared.left_out, "The page lists all that were left out.")
     for finding in review.findings:
         yield f"{'FAULT' if finding.fault.grave else 'Warning'} for {sentence(finding)}"
     yield verdict(review)

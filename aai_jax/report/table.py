@@ -8,9 +8,9 @@ from rich.table import Table
 
 from aai_jax.corpus.utterance import LeftOut
 from aai_jax.evaluation.results import RESULTS
+from aai_jax.report.checking import left_out_lines
 from aai_jax.report.display import Display
 
-LEFT_OUT_SHOWN = 10
 ORIGINS = {
     "speaker_mean": "displacement from each speaker's mean",
     "jaw": "position from each speaker's mean jaw",
@@ -28,10 +28,8 @@ HEADINGS = (
 
 
 def say_left_out(left_out: Sequence[LeftOut], display: Display) -> None:
-    for index, (name, reason) in enumerate(left_out):
-        (display.say if index < LEFT_OUT_SHOWN else display.log)(f"Left out {name}: {reason}.")
-    if len(left_out) > LEFT_OUT_SHOWN:
-        display.say(f"The log and {RESULTS} list all that were left out.")
+    for line in left_out_lines(left_out, f"{RESULTS} lists all that were left out."):
+        display.say(line)
 
 
 def _row(scores: Mapping[str, Any]) -> list[str]:
