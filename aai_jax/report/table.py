@@ -11,6 +11,7 @@ from aai_jax.evaluation.results import RESULTS
 from aai_jax.report.checking import left_out_lines
 from aai_jax.report.display import Display
 
+LEFT_OUT_SHOWN = 10
 ORIGINS = {
     "speaker_mean": "displacement from each speaker's mean",
     "jaw": "position from each speaker's mean jaw",
