@@ -20,7 +20,7 @@ BLOCK_ROWS = 4096
 MOST_TITLE_ROWS = 100
 
 Row = tuple[int, str]  # A line's number and text.
-Converters = Mapping[int, Callable[[str], float]]
+Converters = Mapping[int | str, Callable[[str], float]]
 
 
 class Table(NamedTuple):

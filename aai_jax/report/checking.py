@@ -44,7 +44,7 @@ def totals(review: Review) -> str:
     speakers, hours = len(set(kept.speakers)), kept.lengths.sum() / FRAME_RATE / 3600
     return (
         f"{speakers} {'simulated ' * kept.simulated}speaker{'s' * (speakers != 1)}, "
-        f"{len(kept.names)} utterances, {hours:.2f} hours of speech. {len(kept.left_out)} left out."
+        f"{len(kept.names)} utterances, {hours:.3f} hours of speech. {len(kept.left_out)} left out."
     )
 
 
@@ -90,15 +90,16 @@ def lines(review: Review) -> Iterator[str]:
 def _picture(sitting: Sitting) -> str:
     """A PNG in base64. The clouds' outliers stay in, since they are what one looks for."""
     from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
 
     figure = Figure((11, 3.6), layout="constrained")
     axes = figure.subplot_mosaic([["cloud", "x"], ["cloud", "z"]], width_ratios=[1, 1.15])
     cloud, plane = sitting.cloud[:: -(-len(sitting.cloud) // CLOUD_POINTS)], axes["cloud"]
     centres, order = np.median(sitting.means, axis=0), [*dict.fromkeys(SENSORS + sitting.sensors)]
-    trends = drift(sitting)
+    trends, ink = drift(sitting), max(0.25, 1 - len(cloud) / 2000)
     for at, sensor in enumerate(sitting.sensors):
         colour = COLOURS[order.index(sensor) % len(COLOURS)]
-        plane.plot(*cloud[:, at].T, ".", color=colour, markersize=2, alpha=0.25, mew=0.3)
+        plane.plot(*cloud[:, at].T, ".", color=colour, markersize=3, alpha=ink, mew=0)
         box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": colour, "alpha": 0.85}
         plane.annotate(sensor, tuple(centres[at]), ha="center", va="center", size=9, bbox=box)
         for axis, track in zip("xz", (sitting.means[:, at] - centres[at]).T, strict=True):
@@ -111,6 +112,7 @@ def _picture(sitting: Sitting) -> str:
     axes["x"].set(ylabel="x (mm)", title="Drift: each utterance's mean, and a running median")
     axes["z"].set(ylabel="z (mm)", xlabel="utterance, in order of name")
     for axis in "xz":
+        axes[axis].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         low, high = axes[axis].get_ylim()
         axes[axis].set_ylim(min(low, -5), max(high, 5))
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=90)
