@@ -36,8 +36,9 @@ def _bank(slope: float) -> Float[np.ndarray, "bin band"]:
     return mel_bank(ANALYSIS, slope).astype(np.float32)
 
 
-def log_mel(spectra: Spectra, slope: float) -> Float[np.ndarray, "row band"]:
-    return np.log(spectra @ _bank(slope) + QUIETEST)
+def log_mel(spectra: Spectra, *slopes: float) -> Float[np.ndarray, "row band"]:
+    """Each slope's bands, side by side."""
+    return np.log(spectra @ np.hstack([_bank(slope) for slope in slopes]) + QUIETEST)
 
 
 def in_context(

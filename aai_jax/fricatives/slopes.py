@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from aai_jax.config import fricatives as config
 from aai_jax.features.cepstra import cosines
-from aai_jax.fricatives.atoms import ANALYSIS, Spectra, log_mel
+from aai_jax.fricatives.atoms import ANALYSIS, BANDS, Spectra, log_mel
 from aai_jax.fricatives.mixture import Mixture, fit_mixture, log_likelihoods
 
 CANDIDATES = np.arange(config.SLOPE_RANGE[0], config.SLOPE_RANGE[1] + 0.005, 0.01).round(2)
@@ -32,18 +32,19 @@ def speech_sample(spectra: Spectra, most: int = MOST_FRAMES) -> Float[np.ndarray
     return spectra[loud[evenly_chosen(len(loud), most)]]
 
 
-def _cepstra(speech: Spectra, slope: float) -> Float[np.ndarray, "row coefficient"]:
-    cepstra = log_mel(speech, slope) @ cosines(ANALYSIS)[:, 1:]
-    return cepstra - cepstra.mean(axis=0)
+def _cepstra(speech: Spectra, *slopes: float) -> Float[np.ndarray, "slope row coefficient"]:
+    cepstra = log_mel(speech, *slopes).reshape(-1, BANDS) @ cosines(ANALYSIS)[:, 1:]
+    cepstra = cepstra.reshape(len(speech), len(slopes), -1)
+    return (cepstra - cepstra.mean(axis=0)).swapaxes(0, 1)
 
 
 def fit_voice(speech: Spectra, slope: float, seed: int) -> Mixture:
-    return fit_mixture(_cepstra(speech, slope), VOICE, seed)
+    return fit_mixture(_cepstra(speech, slope)[0], VOICE, seed)
 
 
 def estimate_slope(voice: Mixture, speech: Spectra) -> float:
     speech = speech[evenly_chosen(len(speech), MOST_FRAMES)]
-    cepstra = np.stack([_cepstra(speech, slope) for slope in CANDIDATES])
+    cepstra = _cepstra(speech, *CANDIDATES)
     likelihoods = log_likelihoods(voice, np.concatenate(cepstra)).reshape(len(cepstra), -1)
     # The warp's Jacobian. Without it, a slope would gain by merely shrinking the cepstra.
     covariances = cepstra.mT @ cepstra / len(speech) + VOICE.floor * np.eye(cepstra.shape[2])
