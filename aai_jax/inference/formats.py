@@ -40,16 +40,34 @@ class Output:
         return dict(zip(result.channels, result.positions.T, strict=True)) | self.extras
 
 
+def _characters(values: Float[np.ndarray, " frame"], decimals: int) -> list[np.ndarray]:
+    """Each place of the numbers as text, with 0 where it is blank. NaN is all blank.
+
+    Formatting an hour's numbers one by one would take a tenth as long as inverting it.
+    """
+    known, places = np.isfinite(values), []
+    rest = np.rint(np.abs(np.where(known, values, 0), dtype=float) * 10**decimals).astype(np.uint64)
+    while len(places) <= decimals or rest.any():
+        shown, higher = known if len(places) <= decimals else rest > 0, rest // 10
+        places.append(shown * (ord("0") + (rest - 10 * higher).astype(np.uint8)))
+        rest = higher
+    point = [known * np.uint8(ord("."))] * bool(decimals)
+    sign = (known & (values < 0)) * np.uint8(ord("-"))
+    return [*places[:decimals], *point, *places[decimals:], sign][::-1]
+
+
 def _csv(path: Path, output: Output) -> None:
     columns = {"time": output.trajectories.times} | output.columns
-    styles = {"time": "%.2f" if output.rate == 100 else "%.6f", "valid": "%d"}
-    line = ",".join(styles.get(name, "%.3f") for name in columns) + "\n"
-    with path.open("w", encoding="utf-8", newline="") as stream:
-        stream.write(",".join(columns) + "\n")
+    decimals = {"time": 2 if output.rate == 100 else 6, "valid": 0}
+    with path.open("wb") as stream:
+        stream.write(",".join(columns).encode() + b"\n")
         for start in range(0, len(columns["time"]), BLOCK_ROWS):
-            block = np.stack([c[start : start + BLOCK_ROWS] for c in columns.values()], axis=1)
-            # One operation for the block takes a third of savetxt's time.
-            stream.write((line * len(block) % tuple(block.ravel().tolist())).replace("nan", ""))
+            places = []
+            for name, values in columns.items():
+                places += _characters(values[start : start + BLOCK_ROWS], decimals.get(name, 3))
+                places.append(np.full_like(places[0], ord(",")))
+            places[-1][:] = ord("\n")
+            stream.write(np.array(places).T.tobytes().translate(None, b"\0"))
 
 
 def _npz(path: Path, output: Output) -> None:
