@@ -12,6 +12,7 @@ from aai_jax.protocol.channels import FRAME_RATE
 
 FARTHEST_MM = 1000  # No sensor is a metre from the origin, so such values mark missing samples.
 ALIAS_HZ, ALIAS_ORDER, ALIAS_DB = 40, 8, 40
+MOST_AT_ONCE = 2**19  # Samples. Interpolating takes over ten times their memory.
 BRIDGED_SAMPLES = 2.5  # One lost sample is no gap.
 
 Columns = Float[np.ndarray, "_ column"]
@@ -68,6 +69,8 @@ def at_frame_rate(times: Float[np.ndarray, " _"], millimetres: Columns) -> Colum
 
     if len(times) < 3 or times[-1] < 0:
         return np.empty((0, millimetres.shape[1]), np.float32)
+    if millimetres.size > MOST_AT_ONCE and millimetres.shape[1] > 1:
+        return np.hstack([at_frame_rate(times, track[:, None]) for track in millimetres.T])
     times, step = times.astype(np.float64), float(np.median(np.diff(times)))
     values = np.where(np.abs(millimetres) < FARTHEST_MM, millimetres, np.nan).astype(np.float64)
     factor = max(1, math.ceil(1 / step / FRAME_RATE - 0.05))

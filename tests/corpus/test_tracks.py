@@ -27,3 +27,10 @@ def test_gaps_stay_gaps_and_lost_rows_shift_nothing():
     assert np.flatnonzero(np.isnan(frames[:, 1])).tolist() == sorted([*lost, *range(51, 60)])
     assert np.isnan(frames[:, 2]).all()
     assert frames[140:190, :2] == pytest.approx(_movement(np.arange(140, 190) / 100), abs=0.02)
+
+
+def test_a_long_recording_goes_column_by_column_to_the_same_result(monkeypatch):
+    times = np.arange(500) / 250
+    wanted = at_frame_rate(times, _movement(times))
+    monkeypatch.setattr("aai_jax.corpus.tracks.MOST_AT_ONCE", 10)
+    assert at_frame_rate(times, _movement(times)) == pytest.approx(wanted, abs=1e-6)
