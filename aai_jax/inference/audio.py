@@ -1,6 +1,7 @@
 """One channel of a file or an array at 16 kHz. It is decoded in blocks, and may go to disk."""
 
 import os
+import shlex
 import struct
 import tempfile
 import threading
@@ -179,20 +180,18 @@ def _check_wav(path: Path, stream: BinaryIO, force: bool) -> None:
         if not (named and fits) and b"ID3" not in following[:3]:
             raise InputError(
                 "the recorder never closed this file, so its header states too little audio; "
-                f"mend it with: ffmpeg -ignore_length 1 -i {path.name} mended.wav"
+                f"mend it with: ffmpeg -ignore_length 1 -i {shlex.quote(path.name)} mended.wav"
             )
 
 
 def _why_unreadable(path: Path, error: soundfile.LibsndfileError) -> str:
     with path.open("rb") as stream:
-        head = stream.read(1024)
+        head, name = stream.read(1024), shlex.quote(path.name)
     if not head:
         return "the file is empty; copy or record it again"
     if b"shorten" in head and head.startswith(b"NIST"):
-        return (
-            f"this SPHERE file is compressed; unpack it with: sph2pipe -f wav {path.name} new.wav"
-        )
-    cure = f"convert it with: ffmpeg -i {path.name} {path.stem}.flac"
+        return f"the file is compressed; unpack it with: sph2pipe -f wav {name} converted.wav"
+    cure = f"convert it with: ffmpeg -i {name} converted.wav"
     if head[4:8] == b"ftyp":
         return f"the file is M4A or MP4, whose AAC audio cannot be decoded here; {cure}"
     return f"the file is damaged or no audio ({error.error_string}); copy it again, or {cure}"
