@@ -27,7 +27,7 @@ LOUD_DB = 12  # Within this much of the recording's level, any sound counts.
 QUIETEST_DB = 45
 UNDER_NEARBY_DB = 20
 OVER_BACKGROUND_DB = 10
-LEAST_CONTRAST_DB = 5
+LEAST_CONTRASTS_DB = 12, 5  # Plain and lifted. Rumble wavers in one, and hiss fills the other.
 
 Mask = Bool[np.ndarray, " frame"]
 
@@ -92,8 +92,9 @@ def _cores(powers: Powers) -> list[Span]:
     """What is surely speech. Only local contrasts decide, so surrounding noise changes nothing."""
     from scipy import ndimage
 
-    plain_level, lifted_level = map(front_end.speech_level, powers)
-    if lifted_level < front_end.noise_floor(powers.lifted, lifted_level) * ratio(LEAST_CONTRAST_DB):
+    plain_level, lifted_level = levels = list(map(front_end.speech_level, powers))
+    contrasts = np.divide(levels, list(map(front_end.noise_floor, powers, levels)))
+    if (contrasts < list(map(ratio, LEAST_CONTRASTS_DB))).all():
         raise UnusableUtteranceError("the audio holds only noise or a steady tone, and no speech")
     plain, lifted = map(sustained, powers)
     loud = (plain > plain_level / ratio(LOUD_DB)) & (lifted > lifted_level / ratio(LOUD_DB))
@@ -112,7 +113,11 @@ def _with_weak_edges(core: Span, room: Span, powers: Powers) -> Span:
     """Extends it by the threshold that training uses."""
     around = core.widened(REACH, room)
     lifted = powers.lifted[around.frames]
-    heard = _runs(sustained(lifted) > front_end.speech_threshold(lifted), around.start)
+    # If something quieter lies beyond it, the recording's own floor is not speech for that.
+    own_floor = powers.lifted[core.widened(CLOSURE, room).frames].min()
+    highest = front_end.speech_level(lifted) / ratio(UNDER_NEARBY_DB)
+    lowest = min(own_floor * ratio(front_end.OVER_FLOOR_DB), highest)
+    heard = _runs(sustained(lifted) > max(front_end.speech_threshold(lifted), lowest), around.start)
     own = [s for s in bridged(heard, CLOSURE) if s.start < core.end and s.end > core.start]
     return Span(own[0].start, own[-1].end) if own else core
 

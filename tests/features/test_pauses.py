@@ -26,13 +26,21 @@ def test_each_of_many_sentences_is_trimmed_as_in_training():
 
 @pytest.mark.parametrize("seconds", [0.3, 2, 40])
 @pytest.mark.parametrize("rumble", [False, True])
-def test_noise_louder_than_the_recordings_own_is_not_speech(seconds, rumble):
+@pytest.mark.parametrize("level", [0.05, 3e-4])
+def test_surrounding_noise_does_not_move_the_edges(seconds, rumble, level):
     noise = np.random.default_rng(1).standard_normal(int(16000 * seconds))
     noise = np.convolve(noise, 0.97 ** np.arange(200), "same") if rumble else noise
-    noise *= 0.05 * sentence().std() / noise.std()
+    noise *= level * sentence().std() / noise.std()
     [found] = pauses.pieces(np.r_[noise, sentence(), noise], 16000)
     [alone] = pauses.pieces(sentence(), 16000)
     assert np.subtract(found, 100 * seconds) == pytest.approx(alone, abs=4)
+
+
+def test_muffled_speech_is_found_within_hiss():
+    muffled = np.convolve(sentence(), 0.95 ** np.arange(100), "same")
+    hiss = np.random.default_rng(0).normal(0, 0.1 * muffled.std(), 480000)
+    [found] = pauses.pieces(np.r_[hiss, muffled, hiss], 16000)
+    assert np.subtract(found, 3000) == pytest.approx(pauses.pieces(muffled, 16000)[0], abs=10)
 
 
 def test_speech_without_pauses_is_cut_into_touching_pieces():
