@@ -45,7 +45,7 @@ def _characters(values: Float[np.ndarray, " frame"], decimals: int) -> list[np.n
 
     Formatting an hour's numbers one by one would take a tenth as long as inverting it.
     """
-    known, places = np.isfinite(values), []
+    known, places = np.isfinite(values), list[np.ndarray]()
     rest = np.rint(np.abs(np.where(known, values, 0), dtype=float) * 10**decimals).astype(np.uint64)
     while len(places) <= decimals or rest.any():
         shown, higher = known if len(places) <= decimals else rest > 0, rest // 10
