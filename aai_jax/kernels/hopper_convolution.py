@@ -40,6 +40,8 @@ def _shared(*shape: int) -> Any:
 def convolve(x: Rows, kernel: BFloat16[Array, "member 5 in out"], onto: Rows | None = None) -> Rows:
     """Weights stay in shared memory. Two warpgroups take half a tile each, and take turns: one
     stores and loads while the other multiplies. The result is added to `onto`, in place."""
+    if onto is not None and jax.__version_info__ < (0, 11):  # Its kernels cannot write in place.
+        return convolve(x, kernel) + onto
     members, rows, width = x.shape
     step, tiles = 64, rows // 128
     blocks = min(max(MULTIPROCESSORS // members, 1), tiles)

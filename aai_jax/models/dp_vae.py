@@ -171,12 +171,14 @@ class DualPath(Stage):
             trained["articulatory_decoder"] = inherited["articulatory_decoder"]
         return trained
 
-    def encode(self, weights: Weights, batch: Batch) -> Encodings:
+    def _heard(self, weights: Weights, batch: Batch) -> Encodings:
         heard = acoustic_vae(self.network).embed(weights, batch)
+        return {"content": heard.content, "speaker": heard.speaker}
+
+    def encode(self, weights: Weights, batch: Batch) -> Encodings:
         measured = self.articulatory_vae.embed(weights, batch)
         speaker = {} if self.acoustic_speaker else {"true_speaker": measured.speaker}
-        heard_ones = {"content": heard.content, "speaker": heard.speaker}
-        return {**heard_ones, "true_content": measured.content, **speaker}
+        return {**self._heard(weights, batch), "true_content": measured.content, **speaker}
 
     def _invert(
         self, weights: Weights, batch: Batch, encodings: Encodings, noise: Noise | None
@@ -213,7 +215,7 @@ class DualPath(Stage):
 
     def predict(self, weights: Weights, batch: Batch, oracle: tuple[str, ...] = ()) -> Frames:
         """Standardised trajectories. The embeddings named in `oracle` come from the real EMA."""
-        encodings = self.encode(weights, batch)  # The compiler drops what is not used.
+        encodings = (self.encode if oracle else self._heard)(weights, batch)
         inverted = self._invert(weights, batch, encodings, None)
         measured = {name: encodings[f"true_{name}"] for name in oracle}
         return self._decode(weights, batch, inverted | measured, None)
