@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from aai_jax.inference.model import load_model
     from aai_jax.protocol.channels import CHANNELS
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["CHANNELS", "InputError", "load_model", "mfcc", "read_corpus", "read_ema"]
 
 _HOMES = {

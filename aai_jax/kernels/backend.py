@@ -16,7 +16,7 @@ from aai_jax.kernels.convolution import convolve, convolve_and_keep
 from aai_jax.kernels.lanes import (
     HOPPER_LANES,
     HOPPER_TAPS,
-    HOPPER_WIDTH,
+    HOPPER_WIDTHS,
     TILE,
     Compute,
     Frames,
@@ -31,10 +31,9 @@ KERNEL_TOLERANCE = 0.05  # Rounding in bfloat16 flips a few ReLUs; a wrong kerne
 def _trial(compute: Compute, x: Frames, kernel: jax.Array, table: jax.Array) -> list[jax.Array]:
     """Values and gradients of a plain layer and an AdaIN layer, on a ragged batch."""
     places = jnp.arange(len(table))
-    grid = Grid(len(x), HOPPER_LANES, len(table))
-    lanes = Lanes.place(
-        places % HOPPER_LANES, 1 + 4 * (places // HOPPER_LANES), 60 - places, grid, compute
-    )
+    grid, tiles = Grid(len(x), HOPPER_LANES, len(table)), (len(x) - 2) // 4
+    first_tile, lengths = 1 + tiles * (places // HOPPER_LANES), tiles * TILE - 4 - places
+    lanes = Lanes.place(places % HOPPER_LANES, first_tile, lengths, grid, compute)
     noise = Noise(places.astype(jnp.uint32), jnp.float32(0.3))
 
     def layers(x: Frames, kernel: jax.Array, table: jax.Array) -> Frames:
@@ -48,15 +47,17 @@ def _trial(compute: Compute, x: Frames, kernel: jax.Array, table: jax.Array) -> 
     return [y, *pull_back(x[::-1].astype(compute.dtype))]
 
 
-def disagreement(compute: Compute, reference: Compute, members: int = 3) -> float:
-    """The largest relative difference between two routes, in values and gradients."""
+def disagreement(compute: Compute, reference: Compute, width: int, tiles: int = 24) -> float:
+    """The largest relative difference between two routes, in values and gradients.
+
+    Utterances of that many `tiles` go round every ring of buffers in the kernels."""
     rng = np.random.default_rng(0)
     inputs = [
-        rng.standard_normal((members, *shape), np.float32) * scale
+        rng.standard_normal((3, *shape), np.float32) * scale
         for shape, scale in [
-            ((18, TILE, HOPPER_LANES, HOPPER_WIDTH), 1),
-            ((HOPPER_TAPS, HOPPER_WIDTH, HOPPER_WIDTH), 0.04),
-            ((4 * HOPPER_LANES, HOPPER_WIDTH), 0.3),
+            ((2 + 4 * tiles, TILE, HOPPER_LANES, width), 1),
+            ((HOPPER_TAPS, width, width), 0.04),
+            ((4 * HOPPER_LANES, width), 0.3),
         ]
     ]
     got, wanted = (
@@ -82,7 +83,8 @@ def _hopper_kernels_work() -> bool:
     if (mark := _pass_mark()) and mark.exists():
         return True
     try:
-        error = disagreement(Compute("bfloat16", "hopper"), Compute("bfloat16", "tpu"))
+        routes = Compute("bfloat16", "hopper"), Compute("bfloat16", "tpu")
+        error = np.max([disagreement(*routes, width) for width in HOPPER_WIDTHS])
         if error < KERNEL_TOLERANCE:
             if mark:
                 mark.touch()

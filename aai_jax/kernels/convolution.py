@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from aai_jax.kernels import winograd
-from aai_jax.kernels.lanes import HOPPER_LANES, HOPPER_TAPS, HOPPER_WIDTH, Compute, Frames
+from aai_jax.kernels.lanes import HOPPER_LANES, HOPPER_TAPS, HOPPER_WIDTHS, Compute, Frames
 from aai_jax.kernels.members import one_by_one, one_launch
 
 Kernel = Float[Array, "_tap _in _out"]
@@ -75,7 +75,7 @@ def _by_mosaic() -> Route:
 def _route(x: Frames, kernel: Kernel, compute: Compute) -> Route:
     lanes, width = x.shape[2:]
     fits = lanes == HOPPER_LANES and kernel.shape == (HOPPER_TAPS, width, width)
-    if compute.has_kernels_for(x) and fits and width <= HOPPER_WIDTH:
+    if compute.has_kernels_for(x) and fits and width in HOPPER_WIDTHS:
         return _by_mosaic()
     if compute == Compute("float32", "cpu") and len(kernel) == winograd.TAPS:
         return Route(winograd.convolve, winograd.kernel_gradient)

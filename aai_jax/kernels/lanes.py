@@ -15,7 +15,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 TILE = 16
-HOPPER_LANES, HOPPER_WIDTH, HOPPER_TAPS = 8, 128, 5
+HOPPER_LANES, HOPPER_WIDTHS, HOPPER_TAPS = 8, (64, 128), 5
 
 Frames = Float[Array, "tile 16 lane _"]
 PerUtterance = Float[Array, "utterance _"]
@@ -35,7 +35,7 @@ class Compute:
         return frames.sum(1)
 
     def has_kernels_for(self, frames: Frames) -> bool:
-        fits = frames.shape[-1] % 64 == 0 and frames.dtype == jnp.bfloat16
+        fits = frames.shape[-1] % HOPPER_WIDTHS[0] == 0 and frames.dtype == jnp.bfloat16
         return self.backend == "hopper" and fits
 
 

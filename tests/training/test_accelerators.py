@@ -9,7 +9,7 @@ import pytest
 
 from aai_jax.config import Config, Network
 from aai_jax.kernels import backend
-from aai_jax.kernels.lanes import Compute
+from aai_jax.kernels.lanes import HOPPER_WIDTHS, Compute
 from aai_jax.models.dp_vae import DualPath, acoustic_vae
 from aai_jax.training.capacity import Capacity
 from aai_jax.training.programs import MEMBERS
@@ -72,18 +72,19 @@ def test_the_engines_programs_lower_for_8_devices(
 
 def test_the_trial_of_the_kernels_tells_rounding_from_a_fault(monkeypatch):
     products, cudnn = Compute("bfloat16", "tpu"), Compute("bfloat16", "cuda")
-    assert backend.disagreement(products, cudnn) < backend.KERNEL_TOLERANCE
+    assert backend.disagreement(products, cudnn, 64, tiles=4) < backend.KERNEL_TOLERANCE
     right = backend.convolve
     monkeypatch.setattr(
         backend,
         "convolve",
         lambda x, k, route: right(x, k[::-1] if route == products else k, route),
     )
-    assert backend.disagreement(products, cudnn) > 5 * backend.KERNEL_TOLERANCE
+    assert backend.disagreement(products, cudnn, 64, tiles=4) > 5 * backend.KERNEL_TOLERANCE
 
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="needs JAX 0.12's GPU interpreter")
-def test_the_kernels_match_xla_when_interpreted_on_the_cpu(monkeypatch):
+@pytest.mark.parametrize("width", HOPPER_WIDTHS)
+def test_the_kernels_match_xla_when_interpreted_on_the_cpu(monkeypatch, width):
     from jax._src.pallas.mosaic_gpu.interpret.params import InterpretGPUParams
 
     def store(source, target, reduction_op, real=plgpu.copy_smem_to_gmem):
@@ -96,9 +97,11 @@ def test_the_kernels_match_xla_when_interpreted_on_the_cpu(monkeypatch):
     monkeypatch.setattr("aai_jax.kernels.hopper_sweep.RING", 2)
     interpreted = functools.partial(plgpu.kernel, interpret=InterpretGPUParams())
     monkeypatch.setattr(plgpu, "kernel", interpreted)
-    monkeypatch.setattr("aai_jax.kernels.hopper_convolution.MULTIPROCESSORS", 4)
+    monkeypatch.setattr("aai_jax.kernels.hopper_convolution.MULTIPROCESSORS", 6)
     jax.clear_caches()
-    error = backend.disagreement(Compute("bfloat16", "hopper"), Compute("bfloat16", "cuda"), 2)
+    error = backend.disagreement(
+        Compute("bfloat16", "hopper"), Compute("bfloat16", "cuda"), width, tiles=4
+    )
     jax.clear_caches()
     assert error < backend.KERNEL_TOLERANCE
 
@@ -107,10 +110,11 @@ def test_the_kernels_match_xla_when_interpreted_on_the_cpu(monkeypatch):
     not str(getattr(jax.devices()[0], "compute_capability", "")).startswith("9."),
     reason="needs a Hopper GPU",
 )
-def test_the_kernels_match_xla_in_values_and_gradients():
+@pytest.mark.parametrize("width", [*HOPPER_WIDTHS, 256])
+def test_the_kernels_match_xla_in_values_and_gradients(width):
     routes = Compute("bfloat16", "hopper"), Compute("bfloat16", "cuda")
     with jax.default_matmul_precision("default"):
-        assert backend.disagreement(*routes) < backend.KERNEL_TOLERANCE
+        assert backend.disagreement(*routes, width) < backend.KERNEL_TOLERANCE
 
 
 @pytest.mark.parametrize(
