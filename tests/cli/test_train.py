@@ -111,22 +111,21 @@ def test_a_gpu_that_jax_cannot_use_is_not_passed_over(tmp_path):
 
 
 def test_a_run_killed_and_resumed_equals_an_unbroken_one(tmp_path):
+    """tools/faults.py kills one twenty times."""
     data = write_corpus(tmp_path / "data", make_utterances())
     flags = [f"--data={data}", "--cpu", *TINY_FLAGS, "--config.systems=DP-VAE"]
     flags += ["--config.vae.epochs=8", "--config.dual_path.epochs=8"]
     unbroken, broken = tmp_path / "unbroken", tmp_path / "broken"
-    subprocess.run([*LAUNCH, *flags, f"--workdir={unbroken}"], cwd=ROOT, check=True)
-    command = [*LAUNCH, *flags, f"--workdir={broken}"]
-    for stage in ("ar-VAE", "DP-VAE"):
-        with subprocess.Popen(
-            [*command, "--config.engine.checkpoint_seconds=0"], cwd=ROOT
-        ) as process:
-            while not list(broken.glob(f"checkpoints/{stage}/[4-9]")):
-                assert process.poll() is None, "the run ended before it could be killed"
-                time.sleep(0.01)
-            process.kill()
-    subprocess.run(command, cwd=ROOT, check=True)
-    assert (broken / "train.log").read_text().count(" DP-VAE all-seed0 epoch 1:") == 1
+    assert main(["train", *flags, f"--workdir={unbroken}"]) == 0
+    flags.append(f"--workdir={broken}")
+    command = [*LAUNCH, *flags, "--config.engine.checkpoint_seconds=0"]
+    with subprocess.Popen(command, cwd=ROOT) as process:
+        while not list(broken.glob("checkpoints/ac-VAE/[4-9]")):
+            assert process.poll() is None, "the run ended before it could be killed"
+            time.sleep(0.01)
+        process.kill()
+    assert main(["train", *flags]) == 0
+    assert (broken / "train.log").read_text().count(" ac-VAE all-seed0 epoch 1:") == 1
     for path in unbroken.glob("[ms]*/**/*.npz"):
         assert identical(*map(store.read_arrays, (path, broken / path.relative_to(unbroken))))
     a, b = (json.loads((work / "results.json").read_text()) for work in (unbroken, broken))
