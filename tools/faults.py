@@ -4,6 +4,7 @@ It takes about ten minutes on two cores: python tools/faults.py
 """
 
 import argparse
+import functools
 import json
 import os
 import random
@@ -139,10 +140,10 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=("kills", "signals", "hosts"), nargs="+")
     flags = parser.parse_args()
-    drills: dict[str, Callable[[Run, Run], str]] = {
+    drills: dict[str, Callable[..., str]] = {
         "hosts": hosts,
         "signals": signals,
-        "kills": lambda *runs: kills(*runs, flags.kills, flags.seed),  # type: ignore[call-arg]
+        "kills": functools.partial(kills, count=flags.kills, seed=flags.seed),
     }
     with tempfile.TemporaryDirectory() as scratch:
         unbroken = Run(Path(scratch), "unbroken")

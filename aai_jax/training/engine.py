@@ -58,7 +58,9 @@ class _Run:
         self.job, self.listener = job, listener
         self.queue = [member for member in job.members if not member.progress.stopped]
         self.settings, self.needs = settings, job.needs(cache=settings.cache_encodings)
-        self.slots = Slots(job, choose_capacity(len(self.queue), self.needs, settings))
+        # One CPU device rounds otherwise than several, so a resumed run keeps its first layout.
+        members = job.members if job.step.compute.backend == "cpu" else self.queue
+        self.slots = Slots(job, choose_capacity(len(members), self.needs, settings))
         self.planning = ThreadPoolExecutor(1)
         self.epochs: dict[int, Tables] = {}
         self.next_epochs: dict[int, Future[Tables]] = {}

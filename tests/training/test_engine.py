@@ -187,3 +187,10 @@ def test_a_stop_loses_no_step_and_other_devices_can_go_on(prepared, tmp_path, mo
     monkeypatch.undo()
     for a, b in zip(train(make_job(prepared, VAE), tmp_path), wanted, strict=True):
         assert tree_error(a.best, b.best) < 1e-4  # Rounding grows over its 15 steps.
+
+
+def test_a_last_member_resumes_to_the_same_bits(prepared, tmp_path):
+    wanted, job = train(make_job(prepared, VAE), tmp_path), make_job(prepared, VAE)
+    for member in job.members[1:]:
+        member.progress.stopped = "epochs"
+    assert identical(train(job, tmp_path)[0].best, wanted[0].best)
