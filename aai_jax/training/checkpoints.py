@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import functools
 import logging
 import shutil
@@ -12,12 +13,14 @@ from typing import Any
 import jax
 
 from aai_jax.errors import InputError
+from aai_jax.training.capacity import tree_bytes
 from aai_jax.training.member import Member
 from aai_jax.training.schedule import Progress
 from aai_jax.training.step import State
 
 FORMAT_VERSION = 1
 KEPT = 2  # The older one serves if the newer is damaged.
+SPARE_BYTES = 2**21
 
 
 @functools.cache
@@ -51,7 +54,7 @@ class Checkpoints:
     def _writing(self) -> Iterator[None]:
         try:
             yield
-        except ValueError as error:  # How Orbax's array store reports a full disk.
+        except ValueError as error:  # How Orbax's array store reports a quota or a failing disk.
             raise OSError(f"Cannot write a checkpoint in {self._folder}") from error
 
     def save(self, members: Sequence[Member]) -> None:
@@ -67,6 +70,10 @@ class Checkpoints:
         record = args.JsonSave({"format_version": FORMAT_VERSION, "members": listed})
         content = args.Composite(arrays=args.PyTreeSave(arrays), record=record)
         with self._writing():
+            self._manager.wait_until_finished()
+            # On a full disk Orbax prints a traceback for every array.
+            if shutil.disk_usage(self._folder).free < tree_bytes(arrays) + SPARE_BYTES:
+                raise OSError(errno.ENOSPC, "No room for a checkpoint", str(self._folder))
             self._manager.save((self._manager.latest_step() or 0) + 1, args=content)
 
     def _newest_readable(self) -> Any:

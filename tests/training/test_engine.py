@@ -194,3 +194,14 @@ def test_a_last_member_resumes_to_the_same_bits(prepared, tmp_path):
     for member in job.members[1:]:
         member.progress.stopped = "epochs"
     assert identical(train(job, tmp_path)[0].best, wanted[0].best)
+
+
+@pytest.mark.usefixtures("one_device")
+def test_a_full_disk_keeps_the_earlier_checkpoint(prepared, tmp_path, monkeypatch):
+    usage, free = shutil.disk_usage(tmp_path), iter([10**9, 0])
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=next(free)))
+    with pytest.raises(OSError, match="No room for a checkpoint"):
+        train(make_job(prepared, VAE), tmp_path, slots=3, checkpoint_seconds=0)
+    members = make_job(prepared, VAE).members
+    Checkpoints(tmp_path / "checkpoints").restore(members)
+    assert [member.state.steps for member in members] == [1, 1, 1]
