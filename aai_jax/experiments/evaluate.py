@@ -27,7 +27,7 @@ from aai_jax.report.display import Display
 
 FORMAT_VERSION = 1
 SUMMARY, UTTERANCES = "evaluation.json", "evaluation.csv"
-GIVEN = System("predictions", lambda weights, batch: batch.mfcc, 0)
+GIVEN = System("predictions", lambda weights, batch: batch.speech, 0)
 
 
 @dataclasses.dataclass(frozen=True)

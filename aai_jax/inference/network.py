@@ -27,18 +27,18 @@ class Inspection(NamedTuple):
     embeddings: dict[str, Float[np.ndarray, " _"]]  # The speaker's, and the content's mean.
 
 
-def _batch(weights: Weights, mfcc: Frames, table: Table) -> Batch:
-    grid, statistics = Grid(len(mfcc), 1, PLACES), weights["statistics"]
+def _batch(weights: Weights, speech: Frames, table: Table) -> Batch:
+    grid, statistics = Grid(len(speech), 1, PLACES), weights["statistics"]
     lanes = Lanes.place(0 * table[0], table[0], table[1], grid, choose_compute("float32"))
-    no_ema = jnp.zeros((*mfcc.shape[:3], len(statistics["target_mean"])))
-    return standardised(lanes, mfcc, no_ema, statistics)
+    no_ema = jnp.zeros((*speech.shape[:3], len(statistics["target_mean"])))
+    return standardised(lanes, speech, no_ema, statistics)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _predict(
-    system: System, weights: Weights, mfcc: Frames, table: Table, speaker: PerUtterance | None
+    system: System, weights: Weights, speech: Frames, table: Table, speaker: PerUtterance | None
 ) -> Frames:
-    batch = _batch(weights, mfcc, table)
+    batch = _batch(weights, speech, table)
     if speaker is None or system.stage is None:
         predicted = system.predict(weights, batch)
     else:
@@ -48,16 +48,16 @@ def _predict(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _speakers(system: System, weights: Weights, mfcc: Frames, table: Table) -> PerUtterance:
+def _speakers(system: System, weights: Weights, speech: Frames, table: Table) -> PerUtterance:
     assert system.stage is not None
-    return system.stage.encode(weights, _batch(weights, mfcc, table))["speaker"]
+    return system.stage.encode(weights, _batch(weights, speech, table))["speaker"]
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _inspect(
-    system: System, weights: Weights, mfcc: Frames, table: Table
+    system: System, weights: Weights, speech: Frames, table: Table
 ) -> tuple[Frames, dict[str, PerUtterance]]:
-    batch, embeddings = _batch(weights, mfcc, table), {}
+    batch, embeddings = _batch(weights, speech, table), {}
     if system.stage is None:
         predicted = system.predict(weights, batch)
     else:
@@ -99,10 +99,10 @@ def _run(
     table = np.zeros((2, PLACES), np.int32)
     table[:, : len(lengths)] = edges[:-1], lengths
     rows = [slice(TILE * tile, TILE * tile + n) for tile, n in zip(edges, lengths, strict=False)]
-    mfcc = np.zeros((tiles * TILE, utterances[0].shape[1]), np.float32)
+    speech = np.zeros((tiles * TILE, utterances[0].shape[1]), np.float32)
     for own, features in zip(rows, utterances, strict=True):
-        mfcc[own] = features
-    output = program(system, weights, mfcc.reshape(tiles, TILE, 1, -1), table)
+        speech[own] = features
+    output = program(system, weights, speech.reshape(tiles, TILE, 1, -1), table)
     return jax.device_get(output), rows
 
 

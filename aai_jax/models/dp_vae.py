@@ -26,7 +26,7 @@ def _fresh(module: nn.Module, key: PRNGKeyArray, *arguments: Any) -> Weights:
 
 
 def _blank_embeddings(network: Network, batch: Batch) -> tuple[Frames, PerUtterance]:
-    content = jnp.zeros((*batch.mfcc.shape[:3], network.content_size))
+    content = jnp.zeros((*batch.speech.shape[:3], network.content_size))
     return content, jnp.zeros((len(batch.lanes.lengths), network.width))
 
 
@@ -69,7 +69,7 @@ class Vae(Stage):
         return Decoder(self.network, self.features(batch).shape[-1], name=f"{self.domain}_decoder")
 
     def features(self, batch: Batch) -> Frames:
-        return batch.mfcc if self.domain == "acoustic" else batch.ema
+        return batch.speech if self.domain == "acoustic" else batch.ema
 
     def embed(self, weights: Weights, batch: Batch, noise: Noise | None = None) -> Any:
         return _call(self.encoder, weights, self.features(batch), batch.lanes, noise)

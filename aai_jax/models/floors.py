@@ -27,7 +27,7 @@ def predict_mean(weights: Weights, batch: Batch) -> Frames:
 def _ridge_inputs(batch: Batch) -> Frames:
     """Windows of MFCCs that are standardised over each utterance, and a constant."""
     lanes = batch.lanes
-    centred = batch.mfcc - lanes.spread(lanes.mean(batch.mfcc))
+    centred = batch.speech - lanes.spread(lanes.mean(batch.speech))
     scaled = lanes.mask(centred * lanes.spread(jax.lax.rsqrt(lanes.mean(centred**2) + 1e-6)))
     window = windows(scaled, RIDGE_TAPS, RIDGE_SPACING)
     return jnp.concatenate([window, jnp.ones_like(window[..., :1])], axis=-1)

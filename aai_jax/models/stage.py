@@ -19,10 +19,10 @@ Encodings: TypeAlias = dict[str, Array]
 
 
 class Batch(NamedTuple):
-    """Standardised MFCCs and EMA targets. Empty frames may hold any finite value."""
+    """Standardised features and EMA targets. Empty frames may hold any finite value."""
 
     lanes: Lanes
-    mfcc: Frames
+    speech: Frames  # The acoustic input, of any width: MFCCs, or self-supervised features.
     ema: Frames  # 0 in a channel that was not recorded.
     # None if the corpus lacks no channel, so that its compiled step holds no mask.
     present: Bool[Array, "utterance channel"] | None = None
@@ -39,14 +39,14 @@ class Batch(NamedTuple):
 
 def standardised(
     lanes: Lanes,
-    mfcc: Frames,
+    speech: Frames,
     targets: Frames,
     statistics: Mapping[str, Float[Array, " _"]],
     present: Bool[Array, "utterance channel"] | None = None,
 ) -> Batch:
     batch = Batch(
         lanes,
-        lanes.mask((mfcc - statistics["mfcc_mean"]) / statistics["mfcc_scale"]),
+        lanes.mask((speech - statistics["mfcc_mean"]) / statistics["mfcc_scale"]),
         lanes.mask((targets - statistics["target_mean"]) / statistics["target_scale"]),
         present,
     )

@@ -28,14 +28,14 @@ class DeviceCorpus(NamedTuple):
 
 
 def raw_batch(corpus: DeviceCorpus, table: Table, grid: Grid, compute: Compute) -> Batch:
-    """MFCCs as prepared, and targets in mm."""
+    """Features as prepared, and targets in mm."""
     lane, first_tile = table[:, Column.LANE], table[:, Column.FIRST_TILE]
     lanes = Lanes.place(lane, first_tile, table[:, Column.LENGTH], grid, compute)
     frames = lanes.gather(corpus.frames, table[:, Column.FIRST_ROW])
-    mfcc, ema = jnp.split(frames, [frames.shape[-1] - corpus.origins.shape[-1]], axis=-1)
+    speech, ema = jnp.split(frames, [frames.shape[-1] - corpus.origins.shape[-1]], axis=-1)
     utterances = table[:, Column.UTTERANCE]
     present = None if corpus.present is None else corpus.present[utterances]
-    return Batch(lanes, mfcc, ema - lanes.spread(corpus.origins[utterances]), present)
+    return Batch(lanes, speech, ema - lanes.spread(corpus.origins[utterances]), present)
 
 
 def assemble(
@@ -45,5 +45,5 @@ def assemble(
     compute: Compute,
     statistics: Mapping[str, Array],
 ) -> Batch:
-    lanes, mfcc, targets, present = raw_batch(corpus, table, grid, compute)
-    return standardised(lanes, mfcc, targets, statistics, present)
+    lanes, speech, targets, present = raw_batch(corpus, table, grid, compute)
+    return standardised(lanes, speech, targets, statistics, present)

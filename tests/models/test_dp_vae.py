@@ -147,7 +147,7 @@ def test_swapping_the_speaker_embedding_changes_the_decoders_output():
     speakers = jnp.float32(np.random.default_rng(0).normal(size=(4, NETWORK.width)))
     decode = jax.jit(Decoder(NETWORK, 4).apply)
     own, swapped = (
-        packed.unpack(decode(weights, batch.mfcc[..., :6], speakers[order], packed.lanes, None))
+        packed.unpack(decode(weights, batch.speech[..., :6], speakers[order], packed.lanes, None))
         for order in (np.arange(4), np.array([1, 0, 2, 3]))
     )
     assert relative_error(swapped[0], own[0]) > 0.1

@@ -163,7 +163,7 @@ def test_a_stage_resumes_from_its_newest_good_checkpoint(prepared, tmp_path, dam
 def test_a_stage_that_mixes_utterances_is_refused(prepared, tmp_path):
     class Leaky(Vae):
         def features(self, batch):
-            return batch.mfcc - batch.mfcc.mean((0, 1, 2))
+            return batch.speech - batch.speech.mean((0, 1, 2))
 
     with pytest.raises(ValueError, match="one utterance changes another"):
         train(make_job(prepared, Leaky("leaky", TINY_NETWORK, "acoustic"), ["F01"]), tmp_path)
