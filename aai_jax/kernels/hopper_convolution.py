@@ -1,6 +1,6 @@
-"""A 5-tap, 128-channel convolution and its weight gradient for Hopper, in Pallas Mosaic GPU.
+"""A 5-tap convolution of 64 or 128 channels and its weight gradient, in Pallas Mosaic GPU.
 
-Activations are `[member, row, 128]` in bfloat16, with row = frame * 8 + lane. One frame is then
+Activations are `[member, row, channel]` in bfloat16, with row = frame * 8 + lane. One frame is
 8 rows, the step at which `wgmma` can slice shared memory, so all taps read one copy of the input.
 The first and last 64 rows must be empty, and hold garbage in the output.
 
@@ -24,10 +24,7 @@ from aai_jax.kernels.lanes import HOPPER_TAPS as TAPS
 MULTIPROCESSORS = 132
 HALO = (TAPS - 1) * LANES
 EDGE = 64
-DESCEND = PREFETCH = ORDER = True
-PARTIAL = jnp.float32
-LANE_SEMANTICS = plgpu.LoweringSemantics.Lane
-COMPILER_PARAMS = plgpu.CompilerParams(lowering_semantics=LANE_SEMANTICS)
+COMPILER_PARAMS = plgpu.CompilerParams(lowering_semantics=plgpu.LoweringSemantics.Lane)
 
 Rows = BFloat16[Array, "member row channel"]
 
@@ -53,8 +50,7 @@ def convolve(x: Rows, kernel: BFloat16[Array, "member 5 in out"], onto: Rows | N
 
         def piece(index: Array | int) -> Array:
             """From the last: the sweep before wrote those last, so the L2 cache holds them."""
-            place = block + index * blocks
-            return 2 * (tiles - 1 - place if DESCEND else place) + group
+            return 2 * (tiles - 1 - block - index * blocks) + group
 
         def source(index: Array | int) -> Any:
             # Counted in frames, so that the compiler can see that the row is aligned.
@@ -64,8 +60,7 @@ def convolve(x: Rows, kernel: BFloat16[Array, "member 5 in out"], onto: Rows | N
 
         def fetch(index: Array | int) -> None:
             plgpu.copy_gmem_to_smem(source(index), window, window_ready.at[group])
-            if PREFETCH:
-                pl.when(index + 1 < count)(lambda: plgpu.async_prefetch(source(index + 1)))
+            pl.when(index + 1 < count)(lambda: plgpu.async_prefetch(source(index + 1)))
 
         fetch(0)
 
@@ -89,13 +84,11 @@ def convolve(x: Rows, kernel: BFloat16[Array, "member 5 in out"], onto: Rows | N
             def multiply(total: Any) -> Array:
                 for tap in range(TAPS):
                     plgpu.wgmma(total, window.at[pl.ds(tap * LANES, step)], weights.at[tap])
-                if ORDER:
-                    pass_turn(may_multiply)
+                pass_turn(may_multiply)
                 return total[...]
 
             plgpu.barrier_wait(window_ready.at[group])
-            if ORDER:
-                await_turn(may_multiply)
+            await_turn(may_multiply)
             y = pl.run_scoped(multiply, plgpu.ACC((step, width), jnp.float32))
             pl.when(index + 1 < count)(lambda: fetch(index + 1))
             await_turn(may_stage)
@@ -128,18 +121,18 @@ def convolve(x: Rows, kernel: BFloat16[Array, "member 5 in out"], onto: Rows | N
     return pl.run_state(lambda y_ref: launch()(x, kernel, y_ref) or None)(onto)
 
 
-def kernel_gradient(x: Rows, dy: Rows) -> Float32[Array, "member 5 128 128"]:
-    """One warpgroup a tap, and one block for each half of the input channels and share of rows."""
+def kernel_gradient(x: Rows, dy: Rows) -> Float32[Array, "member 5 in out"]:
+    """One warpgroup a tap, and one block for each 64 input channels and share of rows."""
     members, rows, width = x.shape
-    step, stages, half_width, halves = 128, 4, 64, width // 64
+    step, stages, part_width, parts = 128, 4, 64, width // 64
     pieces = (rows - 2 * EDGE) // step
-    shares = max(min(MULTIPROCESSORS // (halves * members), pieces), 1)
+    shares = max(min(MULTIPROCESSORS // (parts * members), pieces), 1)
 
     def body(x_ref: Any, dy_ref: Any, gradient_ref: Any, *scratch: Any) -> None:
         x_stages, dy_stages, full, empty = scratch
-        member, share, half, tap = map(lax.axis_index, ("stacked", "share", "half", "tap"))
+        member, share, part, tap = map(lax.axis_index, ("stacked", "share", "part", "tap"))
         count = lax.div(pieces - share + shares - 1, shares)
-        channels = pl.ds(half * half_width, half_width)
+        channels = pl.ds(part * part_width, part_width)
 
         def fetch(index: Array) -> None:
             stage, start = lax.rem(index, stages), (share + index * shares) * step + EDGE
@@ -171,24 +164,22 @@ def kernel_gradient(x: Rows, dy: Rows) -> Float32[Array, "member 5 128 128"]:
 
             return total[...]
 
-        accumulator = plgpu.ACC((half_width, width), jnp.float32)
-        gradient_ref[member, share, tap, channels] = pl.run_scoped(multiply, accumulator).astype(
-            PARTIAL
-        )
+        accumulator = plgpu.ACC((part_width, width), jnp.float32)
+        gradient_ref[member, share, tap, channels] = pl.run_scoped(multiply, accumulator)
 
     return plgpu.kernel(
         body,
-        out_type=jax.ShapeDtypeStruct((members, shares, TAPS, width, width), PARTIAL),
-        grid=(members, shares, halves),
-        grid_names=("stacked", "share", "half"),
+        out_type=jax.ShapeDtypeStruct((members, shares, TAPS, width, width), jnp.float32),
+        grid=(members, shares, parts),
+        grid_names=("stacked", "share", "part"),
         num_threads=TAPS,
         thread_name="tap",
         scratch_types=[
-            _shared(stages, step + HALO, half_width),
+            _shared(stages, step + HALO, part_width),
             _shared(stages, step, width),
             plgpu.Barrier(num_arrivals=2, num_barriers=stages),
             plgpu.Barrier(num_arrivals=TAPS, num_barriers=stages),
         ],
         compiler_params=COMPILER_PARAMS,
         kernel_name="kernel_gradient",
-    )(x, dy).sum(1, jnp.float32)
+    )(x, dy).sum(1)

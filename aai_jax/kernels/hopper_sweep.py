@@ -15,24 +15,17 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jaxtyping import Array, BFloat16, Int
 
-from aai_jax.kernels.hopper_convolution import LANE_SEMANTICS
-from aai_jax.kernels.lanes import TILE
+from aai_jax.kernels.hopper_convolution import COMPILER_PARAMS
+from aai_jax.kernels.lanes import HOPPER_WIDTHS, TILE
 from aai_jax.kernels.noise import Noise, survives
 from aai_jax.kernels.sweep import At, Row, Sweep
 
 LOAD_TAKES_AN_INDEX = "idx" in inspect.signature(plgpu.load).parameters  # Before JAX 0.12.
-RING = 8  # Tiles.
-WIDEST = 128
-UNSAFE = False
-LAYOUT = "rows"
+RING = 8  # Tiles. Three blocks then fit a multiprocessor, as they do by their registers.
 
 
 def _layout(channels: int) -> Any:
-    """Each thread holds 8 neighbouring channels of a frame, which is one 16-byte access."""
-    if LAYOUT == "columns":
-        frames = 1024 // channels
-        tiling = plgpu.Tiling(((frames, channels), (frames, channels // 4), (8,)))
-        return plgpu.Layout.TILED(tiling, warp_dims=(-4,), lane_dims=(-3, -2), vector_dim=-1)
+    """A warp takes a whole frame, so a thread needs the rows of only a few channels."""
     tiling = plgpu.Tiling(((4, channels), (channels // 32,)))
     return plgpu.Layout.TILED(tiling, warp_dims=(-3,), lane_dims=(-2,), vector_dim=-1)
 
@@ -82,13 +75,7 @@ class _OneUtterance:
             for index, name in enumerate(self._sources)
         }
         successor = tile - RING if self._backwards else tile + RING
-
-        @pl.when(step + RING < self.tiles)
-        def refill() -> None:
-            if UNSAFE:
-                plgpu.commit_smem()
-            self._fetch(successor)
-
+        pl.when(step + RING < self.tiles)(lambda: self._fetch(successor))
         place = plgpu.broadcasted_iota(jnp.int32, self._shape, 0, layout=self._layout)
         real = place < self._length - tile * TILE
         return At(frames, real, real & self._dropout(tile) if self._dropout else real)
@@ -133,7 +120,7 @@ def sweep(
 ) -> tuple[Array, list[Array]]:
     """All arguments have a leading axis of members."""
     members, tiles, _, lanes, width = shape = next(iter(frames.values())).shape
-    channels, utterances = WIDEST if width % WIDEST == 0 else 64, lengths.shape[1]
+    channels, utterances = max(own for own in HOPPER_WIDTHS if width % own == 0), lengths.shape[1]
     layout, flat = _layout(channels), (members, tiles * TILE, lanes * width)
     chance = () if noise is None else (noise.keys, noise.threshold, noise.boost)
     operands, structure = jax.tree.flatten(
@@ -189,11 +176,7 @@ def sweep(
             plgpu.SMEM((len(frames), RING, TILE, channels), jnp.bfloat16),
             plgpu.Barrier(num_arrivals=len(frames), num_barriers=RING),
         ],
-        compiler_params=plgpu.CompilerParams(
-            lowering_semantics=LANE_SEMANTICS,
-            reduction_scratch_bytes=4096,
-            unsafe_no_auto_barriers=UNSAFE,
-        ),
+        compiler_params=COMPILER_PARAMS,
         kernel_name=program.program.__name__.strip("_"),
     )(*operands)
     return written.reshape(shape), results
