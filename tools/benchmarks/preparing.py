@@ -57,6 +57,12 @@ def link_copies(source: Path, folder: Path, copies: int) -> None:
         (folder / f"{path.stem}_{copy}.mat").hardlink_to(path)
 
 
+def _into_memory(folder: Path) -> None:
+    """Or whichever side came first would also be timed on the disk."""
+    for path in folder.rglob("*.mat"):
+        path.read_bytes()
+
+
 def _made_distinct(read: Callable[[], Utterance], number: int) -> Utterance:
     utterance = read()
     utterance.audio[0] = number * 1e-9  # Or linked files would be left out as copies.
@@ -73,6 +79,7 @@ def ours(folder: Path, cache: Path) -> Generator[Row | None, None, None]:
             family = [psutil.Process(), *psutil.Process().children(recursive=True)]
             peak[0] = max(peak[0], sum(process.memory_info().rss for process in family))
 
+    _into_memory(folder)
     yield None
     threading.Thread(target=watch, daemon=True).start()
     started, corpus = time.perf_counter(), read_corpus(folder)
@@ -102,6 +109,7 @@ def plain_loop(folder: Path) -> Generator[Row | None, None, None]:
     bands = {"n_fft": 1024, "win_length": 480, "hop_length": 160, "f_min": 50, "f_max": 8000}
     resample = torchaudio.transforms.Resample(AUDIO_RATE, 16000)
     mfcc = torchaudio.transforms.MFCC(16000, 40, melkwargs=bands)
+    _into_memory(folder)
     yield None
     started, kept = time.perf_counter(), []
     for path in sorted(folder.rglob("*.mat")):
