@@ -1,6 +1,7 @@
 """One channel of a file or an array at 16 kHz. It is decoded in blocks, and may go to disk."""
 
 import os
+import re
 import shlex
 import struct
 import tempfile
@@ -41,6 +42,10 @@ MOST_CHANNELS = 64
 SAME_CORRELATION = 0.99  # What differs is then 17 dB under what is shared.
 UNKNOWN_SIZES = (0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000, 0x80000000)  # Written to pipes.
 LONGEST_TRAILER = 512
+COUNTED_MP3 = re.compile(rb"\0(Xing|Info)\0")  # Without this tag, a length is only an estimate.
+# In libsndfile's log: the bytes that an AIFF, AU or W64 states and holds; an Ogg's torn last page.
+SIZES = re.compile(r"(?:SSND|Data Size|riff) +: (\d+) \(should be (\d+)\)")
+TORN_OGG = re.compile(r"lacks an end-of-stream bit.*Junk after the last page", re.DOTALL)
 
 Block = Float[np.ndarray, "sample channel"]
 
@@ -152,11 +157,27 @@ def _data_chunk(stream: BinaryIO) -> tuple[int, int] | None:
     return None
 
 
-def _cut_short(share: float) -> InputError:
-    return InputError(
-        f"the file is cut short, with {int(100 * share)}% of the audio that its header states; "
-        "copy it again, or take what is there with --force or force=True"
+def _cut_short(share: float | None) -> InputError:
+    held = (
+        "" if share is None else f", with {int(100 * share)}% of the audio that its header states"
     )
+    return InputError(
+        f"the file is cut short{held}; copy it again, or take what is there with --force or "
+        "force=True"
+    )
+
+
+def _stated_frames(file: soundfile.SoundFile, head: bytes) -> int:
+    """0 unless only decoding can show that some are missing."""
+    if TORN_OGG.search(file.extra_info):
+        raise _cut_short(None)
+    if sizes := SIZES.search(file.extra_info):
+        stated, held = map(int, sizes.groups())
+        if held < stated - LONGEST_TRAILER and stated not in UNKNOWN_SIZES:
+            raise _cut_short(held / stated)
+    if file.format == "MP3" and COUNTED_MP3.search(head):
+        return file.frames - file.samplerate // 10  # Encoders differ on their padding.
+    return int(sphere[1]) if (sphere := SPHERE_CLAIM.match(head)) else 0
 
 
 def _check_wav(path: Path, stream: BinaryIO, force: bool) -> None:
@@ -197,13 +218,13 @@ def _why_unreadable(path: Path, error: soundfile.LibsndfileError) -> str:
     return f"the file is damaged or no audio ({error.error_string}); copy it again, or {cure}"
 
 
-def _blocks(file: soundfile.SoundFile, stated: int, force: bool) -> Iterator[Block]:
+def _blocks(file: soundfile.SoundFile, stated: int) -> Iterator[Block]:
     # libsndfile copies 16-bit samples much faster than it converts them.
     dtype, done = "int16" if file.subtype == "PCM_16" else "float32", 0
     while len(block := file.read(BLOCK_SAMPLES, dtype, always_2d=True)):
         done += len(block)
         yield block
-    if done < stated and not force:
+    if done < stated:
         raise _cut_short(done / stated)
 
 
@@ -212,12 +233,12 @@ def from_file(path: Path, channel: int | None, force: bool) -> Sound:
         raise InputError("there is no such file")
     try:
         with path.open("rb") as stream:
-            sphere = SPHERE_CLAIM.match(stream.read(1024))
+            head = stream.read(1024)
             stream.seek(0)
             _check_wav(path, stream, force)
         with soundfile.SoundFile(os.fsencode(path) if os.name == "posix" else path) as file:
-            stated = int(sphere[1]) if sphere else 0
-            return _decoded(_blocks(file, stated, force), file.channels, file.samplerate, channel)
+            stated = 0 if force else _stated_frames(file, head)
+            return _decoded(_blocks(file, stated), file.channels, file.samplerate, channel)
     except soundfile.LibsndfileError as error:
         raise InputError(_why_unreadable(path, error)) from error
 

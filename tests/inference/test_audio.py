@@ -69,6 +69,17 @@ def test_a_file_that_is_cut_short_is_refused_unless_forced(tmp_path, kind):
     assert len(read(path, force=True)) == len(sentence()) - 10000
 
 
+@pytest.mark.parametrize("kind", ["MP3", "OGG", "AIFF", "AU", "W64"])
+def test_other_formats_are_refused_too_when_cut_short(tmp_path, kind):
+    path, noise = tmp_path / "a", np.random.default_rng(0).normal(0, 0.1, 80000)
+    soundfile.write(path, noise, 16000, format=kind)
+    assert len(read(path)) == len(noise)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
+    with pytest.raises(InputError, match="cut short"):
+        read(path)
+    assert 0 < len(read(path, force=True)) < 0.7 * len(noise)
+
+
 @pytest.mark.parametrize("stated", [0, 8000])
 def test_a_wav_that_was_never_closed_is_refused(tmp_path, stated):
     content = wav(path := tmp_path / "a.wav")
