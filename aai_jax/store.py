@@ -32,7 +32,8 @@ class Description(pydantic.BaseModel, frozen=True):
     simulated: bool
     written_by: str
     weights: str = "all-speakers.npz"
-    folds: dict[str, str] = {}  # From the held-out speaker to a file.
+    folds: dict[str, str] = {}  # From what a fold holds out to a file.
+    groups: dict[str, str] = {}  # Each speaker's fold, where folds hold out groups.
 
 
 def write_arrays(path: Path, tree: Mapping[str, Any]) -> None:

@@ -68,9 +68,9 @@ def animate(
     if isinstance(source, Utterance):
         title = f"{source.speaker}: {source.sentence or source.name}"
         notes.append("Both panels have the predicted mean posture.")
-        if source.speaker in description.folds:
+        if unheard := model.weights_without(source.speaker):
             model = copy.copy(model)
-            model.weights = model.fold_weights[source.speaker]
+            model.weights = unheard
             heading += ", by a model that never heard this speaker"
         elif source.speaker in description.training_speakers:
             heading += ", by a model trained on this speaker"

@@ -105,8 +105,8 @@ def evaluate_model(model: Model, corpus: Corpus, display: Display, *, held_out: 
     trained_on = []
     for speaker in np.unique(prepared.speakers).tolist():
         weights = model.weights
-        if held_out and speaker in description.folds:
-            weights = model.fold_weights[speaker]
+        if held_out and (unheard := model.weights_without(speaker)):
+            weights = unheard
         elif speaker in description.training_speakers:
             trained_on.append(speaker)
         statistics = weights["statistics"]

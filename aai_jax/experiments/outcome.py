@@ -107,6 +107,12 @@ class Outcome:
             network=config.network,
             training={"seed": config.seeds[0], **config.model_dump(include={"vae", "dual_path"})},
             training_speakers=tuple(np.unique(experiment.prepared.speakers).tolist()),
+            groups={
+                speaker: str(fold.held_out)
+                for fold in experiment.folds[1:]
+                for speaker in np.unique(experiment.prepared.speakers[fold.test]).tolist()
+                if speaker != fold.held_out and not experiment.speaker_dependent
+            },
             simulated=experiment.prepared.simulated,
             written_by=f"aai-jax {aai_jax.__version__}",
         )

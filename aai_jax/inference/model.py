@@ -116,8 +116,12 @@ class Model:
     @functools.cached_property
     def fold_weights(self) -> dict[str, Weights]:
         """By the speaker or group that they were trained without."""
-        by_file = {name: self._read(name) for name in set(self.description.folds.values())}
-        return {held_out: by_file[name] for held_out, name in self.description.folds.items()}
+        return {held_out: self._read(name) for held_out, name in self.description.folds.items()}
+
+    def weights_without(self, speaker: str) -> Weights | None:
+        """Of the fold that held a training speaker out."""
+        fold = self.description.groups.get(speaker, speaker)
+        return self.fold_weights[fold] if fold in self.description.folds else None
 
     def require_folds(self) -> None:
         if len(self.description.folds) < 2:

@@ -47,6 +47,9 @@ def test_many_speakers_fall_into_groups_but_an_older_folder_keeps_its_folds(tmp_
     assert (len(results["folds"]), results["folds"]["group-1"]) == (10, ["S00", "S10"])
     assert list(results["systems"]["ridge"]["folds"]) == speakers
     assert "11 held-out speakers, in 10 groups" in screen
+    model = load_model(tmp_path / "new" / "model")
+    assert model.weights_without("S10") is model.fold_weights["group-1"]
+    assert model.weights_without("S11") is None
     record = json.loads((tmp_path / "new" / "run.json").read_text())
     for name in ("sensors", "anchor", "test_share", "folds", "checks"):
         del record["config"]["data"][name]
