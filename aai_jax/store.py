@@ -10,11 +10,11 @@ import pydantic
 from flax import traverse_util
 
 from aai_jax import files
-from aai_jax.config import Data, FrontEnd, Network
+from aai_jax.config import Data, FrontEnd, Network, SelfSupervised
 from aai_jax.errors import InputError
 from aai_jax.models.stage import Weights
 
-MODEL_FORMAT_VERSION = 1
+MODEL_FORMAT_VERSION = 2  # A model that reads MFCCs alone is still written as version 1.
 DESCRIPTION = "model.json"
 
 
@@ -23,7 +23,7 @@ class Description(pydantic.BaseModel, frozen=True):
 
     system: str
     channels: tuple[str, ...]
-    inputs: tuple[Literal["mfcc"], ...]
+    inputs: tuple[Literal["mfcc", "ssl"], ...]
     front_end: FrontEnd
     data: Data
     network: Network
@@ -34,6 +34,8 @@ class Description(pydantic.BaseModel, frozen=True):
     weights: str = "all-speakers.npz"
     folds: dict[str, str] = {}  # From what a fold holds out to a file.
     groups: dict[str, str] = {}  # Each speaker's fold, where folds hold out groups.
+    ssl: SelfSupervised | None = None
+    ssl_digest: str | None = None  # Of the speech model's weights.
 
 
 def write_arrays(path: Path, tree: Mapping[str, Any]) -> None:
@@ -60,7 +62,8 @@ def write_model(
         write_arrays(partial / description.weights, weights)
         for speaker, name in names.items():
             write_arrays(partial / name, folds[speaker])
-        files.write_json(partial / DESCRIPTION, MODEL_FORMAT_VERSION, content)
+        version = 1 if description.inputs == ("mfcc",) else MODEL_FORMAT_VERSION
+        files.write_json(partial / DESCRIPTION, version, content)
 
 
 def read_description(folder: Path) -> Description:

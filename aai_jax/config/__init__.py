@@ -7,6 +7,7 @@ from aai_jax.config.settings import (
     Engine,
     FrontEnd,
     Network,
+    SelfSupervised,
     Training,
     VaeTraining,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "FrontEnd",
     "Network",
     "Parameter",
+    "SelfSupervised",
     "SweepConfig",
     "Training",
     "VaeTraining",

@@ -1,9 +1,12 @@
 """Every setting of a run, and the values that it may take. docs/dp-vae.md explains them."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import pydantic
 from pydantic import Field, NonNegativeInt, PositiveInt
+
+SSL_SUFFIX = "+ssl"  # After the name of a system or stage that reads self-supervised features.
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
@@ -50,6 +53,24 @@ class FrontEnd(Settings, frozen=True):
         if self.f_min >= self.f_max:
             raise ValueError("f_min must be under f_max")
         return self
+
+
+class SelfSupervised(Settings, frozen=True):
+    """What a system named NAME+ssl reads in place of MFCCs. docs/features.md explains it."""
+
+    model: Annotated[str, Field(min_length=1)] = "microsoft/wavlm-large"  # Or a folder.
+    layers: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=4)] = (9,)
+
+    @pydantic.field_validator("model")
+    @classmethod
+    def _from_anywhere(cls, model: str) -> str:
+        folder = Path(model).expanduser()
+        return str(folder.absolute()) if (folder / "config.json").is_file() else model
+
+    @pydantic.field_validator("layers")
+    @classmethod
+    def _rising(cls, layers: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(sorted(set(layers)))
 
 
 class Data(Settings, frozen=True):
@@ -128,11 +149,17 @@ class Engine(Settings, frozen=True):
 class Config(Settings, frozen=True):
     systems: tuple[str, ...] = ()  # Rows of the table; empty means all.
     system: str = "DP-VAE"  # The one that is stored as the model.
+    corpus: str = ""  # What aai download has fetched, to train on when there is no --data.
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0,)
     tuned_on: tuple[str, ...] = ()  # Speakers whose data chose these settings, in a sweep.
     front_end: FrontEnd = FrontEnd()
+    ssl: SelfSupervised = SelfSupervised()
     data: Data = Data()
     network: Network = Network()
     vae: VaeTraining = VaeTraining()
     dual_path: DualPathTraining = DualPathTraining()
     engine: Engine = Engine()
+
+    @property
+    def uses_ssl(self) -> bool:
+        return any(name.endswith(SSL_SUFFIX) for name in (self.system, *self.systems))

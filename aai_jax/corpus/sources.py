@@ -1,6 +1,9 @@
 """Where the published corpora come from, and on what terms."""
 
+from pathlib import Path
 from typing import NamedTuple
+
+DOWNLOADS = Path("data")  # Each corpus has a folder of its name in it, by default.
 
 
 class Source(NamedTuple):

@@ -14,9 +14,9 @@ from aai_jax.corpus import est
 from aai_jax.corpus.tables import Table, read_table
 from aai_jax.corpus.utterance import Recording, Utterance
 from aai_jax.errors import InputError
-from aai_jax.evaluation.sources import Sources
 from aai_jax.features.examples import LONGEST_MISMATCH_FRAMES
 from aai_jax.features.prepared import Prepared
+from aai_jax.features.sources import Sources
 from aai_jax.features.targets import find_origins
 from aai_jax.protocol.channels import FRAME_RATE
 

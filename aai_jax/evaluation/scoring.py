@@ -57,9 +57,10 @@ def _score_batch(
     return jnp.where(recorded, jnp.stack(scores, axis=1), jnp.nan)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _gram_of_batch(layout: Layout, corpus: DeviceCorpus, table: Table) -> Array:
-    return floors.ridge_gram(raw_batch(corpus, table, *layout))
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _gram_of_batch(system: System, layout: Layout, corpus: DeviceCorpus, table: Table) -> Array:
+    assert system.regression is not None
+    return floors.ridge_gram(raw_batch(corpus, table, *layout, ssl=system.ssl), system.regression)
 
 
 class Scorer:
@@ -93,7 +94,7 @@ class Scorer:
         scores[fold.test] = np.where(present[fold.training].any(0) & ~np.isinf(own), own, np.nan)
         return scores
 
-    def ridge_gram(self, utterances: Indices) -> floors.Gram:
-        layout, tables = self._batches(utterances, floors.RIDGE_GAP)
-        grams = (np.asarray(_gram_of_batch(layout, self._corpus, t), np.float64) for t in tables)
-        return functools.reduce(np.add, grams)
+    def ridge_gram(self, system: System, utterances: Indices) -> floors.Gram:
+        layout, tables = self._batches(utterances, system.gap)
+        grams = (_gram_of_batch(system, layout, self._corpus, table) for table in tables)
+        return functools.reduce(np.add, (np.asarray(gram, np.float64) for gram in grams))

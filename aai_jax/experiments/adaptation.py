@@ -11,7 +11,7 @@ import numpy as np
 
 import aai_jax
 from aai_jax import store
-from aai_jax.config import Config, DualPathTraining
+from aai_jax.config import Config, DualPathTraining, SelfSupervised
 from aai_jax.config.loading import override
 from aai_jax.corpus.utterance import Corpus
 from aai_jax.errors import InputError
@@ -79,7 +79,13 @@ class Adaptation(Experiment):
         return [(self.folds[0], self.config.seeds[0])]
 
     def weights(
-        self, stages: Sequence[Stage], fold: Fold, seed: int, variant: Any = None
+        self,
+        stages: Sequence[Stage],
+        fold: Fold,
+        seed: int,
+        variant: Any = None,
+        *,
+        ssl: bool = False,
     ) -> Weights | None:
         """The scales stay, as the weights were learnt with them. The posture is the new one."""
         weights = jax.device_get(self.model.weights)
@@ -108,6 +114,7 @@ def _config(model: Model, overrides: Mapping[str, str]) -> Config:
     config = Config(
         system=description.system,
         front_end=description.front_end,
+        ssl=description.ssl or SelfSupervised(),
         data=description.data.model_copy(update={"test_share": TEST_SHARE}),
         network=description.network,
         dual_path=TRAINING,
@@ -163,6 +170,7 @@ def adapt(
         Workdir(folder),
     )
     prepared = prepare_and_report(corpus, workdir.check(config), display)
+    model.require_own_features(prepared.ssl and prepared.ssl.digest)
     if (sentences := len(set(prepared.sentences))) < FEWEST_SENTENCES:
         raise InputError(
             f"{corpus.folder} holds only {sentences} different sentences. Fine-tuning holds some "

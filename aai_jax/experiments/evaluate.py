@@ -14,9 +14,10 @@ from aai_jax.errors import InputError
 from aai_jax.evaluation import results
 from aai_jax.evaluation.predictions import in_place_of_features
 from aai_jax.evaluation.scoring import MEASURES, Scorer, Scores
-from aai_jax.evaluation.sources import Sources
+from aai_jax.experiments.run import add_ssl
 from aai_jax.features.preparation import prepare
 from aai_jax.features.prepared import Prepared
+from aai_jax.features.sources import Sources
 from aai_jax.features.targets import Origins, find_origins
 from aai_jax.inference import spreadsheets
 from aai_jax.inference.model import Model
@@ -98,7 +99,12 @@ def evaluate_model(model: Model, corpus: Corpus, display: Display, *, held_out: 
     """With `held_out`, a training speaker is scored by the weights of the fold without them."""
     description = model.description
     data = description.data
-    prepared = _prepared(in_channels_of(model, corpus), description.front_end, data, display)
+    corpus = in_channels_of(model, corpus)
+    prepared = _prepared(corpus, description.front_end, data, display)
+    if description.ssl:
+        settings = description.front_end, data, description.ssl
+        prepared = add_ssl(prepared, corpus, settings, display)
+        model.require_own_features(prepared.ssl and prepared.ssl.digest)
     origins = find_origins(prepared, data)
     scorer = Scorer(prepared, origins, choose_compute("float32"))
     scores = np.empty((len(prepared.names), len(MEASURES), len(prepared.channels)))

@@ -8,7 +8,7 @@ from typing import Any
 from aai_jax.config import Config
 from aai_jax.experiments.workdir import Workdir
 from aai_jax.features.prepared import Prepared
-from aai_jax.features.targets import Origins, find_origins, fold_statistics
+from aai_jax.features.targets import Origins, find_origins, fold_statistics, ssl_statistics
 from aai_jax.kernels.lanes import Compute
 from aai_jax.models.stage import Stage, Weights
 from aai_jax.models.systems import System, registered_systems
@@ -51,6 +51,10 @@ class Experiment:
     def statistics(self) -> dict[Fold, Weights]:
         return {f: fold_statistics(self.prepared, self.origins, f.training) for f in self.folds}
 
+    @functools.cached_property
+    def _ssl_statistics(self) -> dict[Fold, Weights]:
+        return {fold: ssl_statistics(self.prepared, fold.training) for fold in self.folds}
+
     @property
     def systems(self) -> list[System]:
         known = registered_systems(self.config.network)
@@ -71,10 +75,21 @@ class Experiment:
         return stored + [(fold, seed) for seed in self.config.seeds for fold in folds]
 
     def weights(
-        self, stages: Sequence[Stage], fold: Fold, seed: int, variant: Variant = _no_variant
+        self,
+        stages: Sequence[Stage],
+        fold: Fold,
+        seed: int,
+        variant: Variant = _no_variant,
+        *,
+        ssl: bool = False,
     ) -> Weights | None:
-        """What those stages trained, later over earlier. None if one of them gave no weights."""
+        """What those stages trained, later over earlier. None if one of them gave no weights.
+
+        They read self-supervised features if one of the stages does, or `ssl` says so.
+        """
         weights = {"statistics": self.statistics[fold]}
+        if ssl or any(stage.ssl for stage in stages):
+            weights = {"statistics": self.statistics[fold] | self._ssl_statistics[fold]}
         for stage in stages:
             name = member_name(fold, seed, variant(stage))
             trained = self.workdir.finished_weights(stage.name, name)
@@ -87,7 +102,8 @@ class Experiment:
         self, stage: Stage, fold: Fold, seed: int, config: Config, variant: Variant = _no_variant
     ) -> Member | None:
         """Finished or not. None if an earlier stage gave no weights."""
-        if not (inherited := self.weights(stage.ancestry()[:-1], fold, seed, variant)):
+        earlier = stage.ancestry()[:-1]
+        if not (inherited := self.weights(earlier, fold, seed, variant, ssl=stage.ssl)):
             return None
         settings = stage.settings(config), stage.loss_weights(config)
         member = Member(fold, seed, *settings, inherited, variant=variant(stage))

@@ -22,28 +22,28 @@ class Outcome:
     def __init__(self, experiment: Experiment) -> None:
         self._experiment = experiment
         self._scorer = Scorer(experiment.prepared, experiment.origins, experiment.compute)
+        self._ridges = functools.cache(self._fit_ridges)
 
-    @functools.cached_property
-    def _ridges(self) -> dict[Fold, np.ndarray]:
+    def _fit_ridges(self, system: System) -> dict[Fold, np.ndarray]:
         """One pass serves all folds: utterances that play the same roles share a Gram matrix."""
+        assert system.regression is not None
         prepared, folds = self._experiment.prepared, self._experiment.folds
         roles = np.zeros((len(prepared.names), len(folds)), int)
         for column, fold in enumerate(folds):
             roles[fold.training, column], roles[fold.validation, column] = 1, 2
         kinds, kind_of = np.unique(np.c_[roles, prepared.present], axis=0, return_inverse=True)
-        grams = np.stack(
-            [self._scorer.ridge_gram(np.flatnonzero(kind_of == k)) for k in range(len(kinds))]
-        )
+        parts = (np.flatnonzero(kind_of == kind) for kind in range(len(kinds)))
+        grams = np.stack([self._scorer.ridge_gram(system, part) for part in parts])
         present = kinds[:, len(folds) :] > 0
         return {
-            fold: floors.fit_ridge_in_parts(grams, role == 1, role == 2, present)
+            fold: floors.fit_ridge_in_parts(grams, role == 1, role == 2, present, system.regression)
             for fold, role in zip(folds, kinds.T[: len(folds)], strict=True)
         }
 
     def _weights(self, system: System, fold: Fold, seed: int) -> Weights | None:
-        weights = self._experiment.weights(system.stages, fold, seed)
-        if weights and system.predict is floors.predict_ridge:
-            weights["ridge"] = self._ridges[fold]
+        weights = self._experiment.weights(system.stages, fold, seed, ssl=system.ssl)
+        if weights and system.regression:
+            weights["ridge"] = self._ridges(system)[fold]
         return weights
 
     def _scores(self, system: System) -> SystemScores:
@@ -98,10 +98,13 @@ class Outcome:
         if everyone is None:
             return False
         names = [str(fold.held_out) for fold in experiment.folds[1:]]
+        features = experiment.prepared.ssl if system.ssl else None
         description = store.Description(
             system=system.name,
             channels=experiment.prepared.channels,
-            inputs=("mfcc",),
+            inputs=("ssl" if features else "mfcc",),
+            ssl=features and config.ssl,
+            ssl_digest=features and features.digest,
             front_end=config.front_end,
             data=config.data.model_copy(update={"anchor": experiment.origins.anchor}),
             network=config.network,

@@ -11,8 +11,9 @@ from aai_jax import files, store
 from aai_jax.corpus.utterance import Corpus
 from aai_jax.evaluation.closer_look import Look
 from aai_jax.evaluation.results import UTTERANCE_SCORES
-from aai_jax.evaluation.sources import Sources
 from aai_jax.experiments.experiment import Experiment
+from aai_jax.features.sources import Sources
+from aai_jax.features.speech_model import at_frames
 from aai_jax.inference import network
 from aai_jax.models.stage import Weights
 from aai_jax.models.systems import System, registered_systems
@@ -41,13 +42,22 @@ def _columns(experiment: Experiment, index: int) -> list[np.ndarray]:
     return np.hsplit(prepared.frames[slice(*prepared.rows[index, 1:3])], [prepared.coefficients])
 
 
+def _speech(experiment: Experiment, system: System, index: int) -> np.ndarray:
+    prepared = experiment.prepared
+    if not (system.ssl and prepared.ssl):
+        return _columns(experiment, index)[0]
+    first, start, end, _ = prepared.rows[index]
+    frames = 2 * prepared.ssl.first_rows[index] + np.arange(start, end) - first
+    return np.hstack([at_frames(layer, frames) for layer in prepared.ssl.layers])
+
+
 def _inspected(
     experiment: Experiment, system: System, weights: Weights, indices: Sequence[int]
 ) -> dict[int, network.Inspection]:
     weights, found = jax.device_put(weights), dict[int, network.Inspection]()
     for batch in network.plan(experiment.prepared.lengths[indices].tolist(), system.gap):
         own = [indices[item] for item in batch]
-        features = [_columns(experiment, index)[0] for index in own]
+        features = [_speech(experiment, system, index) for index in own]
         found.update(zip(own, network.inspect(system, weights, features), strict=True))
     return found
 

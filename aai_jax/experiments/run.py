@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from aai_jax.checks.review import fit_to_train
-from aai_jax.config import Config
+from aai_jax.config import Config, Data, FrontEnd, SelfSupervised
+from aai_jax.config.settings import SSL_SUFFIX
 from aai_jax.corpus.utterance import Corpus
 from aai_jax.errors import InputError
 from aai_jax.evaluation.results import RESULTS
@@ -17,6 +18,7 @@ from aai_jax.experiments.stages import train_stages
 from aai_jax.experiments.workdir import Workdir
 from aai_jax.features.preparation import prepare
 from aai_jax.features.prepared import Prepared
+from aai_jax.features.self_supervised import with_ssl
 from aai_jax.kernels.backend import choose_compute
 from aai_jax.models.systems import registered_systems
 from aai_jax.protocol.channels import FRAME_RATE
@@ -26,15 +28,32 @@ from aai_jax.report.display import Display
 
 def with_systems_spelt_out(config: Config) -> Config:
     known = registered_systems(config.network)
+    plain = [name for name, system in known.items() if not system.ssl]
     for name in (*config.systems, config.system):
         if name not in known:
-            raise InputError(f"There is no system {name}. Choose from {', '.join(known)}.")
+            raise InputError(
+                f"There is no system {name}. Choose from {', '.join(plain)}, each also with "
+                f"{SSL_SUFFIX}."
+            )
     if known[config.system].oracle:
         raise InputError(f"{config.system} needs EMA, so it cannot be the model. Choose another.")
-    systems = tuple(dict.fromkeys((*(config.systems or known), config.system)))
+    usual = (name for name in plain if name != "linear")
+    systems = tuple(dict.fromkeys((*(config.systems or usual), config.system)))
     return config.model_copy(
         update={"systems": systems, "seeds": tuple(dict.fromkeys(config.seeds))}
     )
+
+
+def add_ssl(
+    prepared: Prepared,
+    corpus: Corpus,
+    settings: tuple[FrontEnd, Data, SelfSupervised],
+    display: Display,
+) -> Prepared:
+    def progress(share: float) -> None:
+        display.status("Computing features", share, settings[-1].model)
+
+    return with_ssl(prepared, corpus, *settings, progress)
 
 
 def prepare_and_report(corpus: Corpus, config: Config, display: Display) -> Prepared:
@@ -55,6 +74,8 @@ def prepare_and_report(corpus: Corpus, config: Config, display: Display) -> Prep
             f"{corpus.folder} holds one usable sentence by one speaker, {speakers[0]}. Scoring "
             "holds out a speaker or some sentences, so give more of either."
         )
+    if config.uses_ssl:
+        return add_ssl(prepared, corpus, (config.front_end, config.data, config.ssl), display)
     return prepared
 
 

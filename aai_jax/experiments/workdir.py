@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 RECORD = "run.json"
 MAY_CHANGE = (
     "systems",
+    "corpus",
     "engine.kernels",
     "engine.slots",
     "engine.cache_encodings",
@@ -65,6 +66,8 @@ class Workdir:
             ) from error
         before, now = (flatten(c.model_dump()) for c in (stored, config))
         fixed = (name for name in now | before if not _may_change(name))
+        if isinstance(stored, Config) and not stored.uses_ssl:
+            fixed = (name for name in fixed if not name.startswith("ssl."))
         changed = (name for name in fixed if before.get(name) != now.get(name))
         if name := next(changed, None):
             raise InputError(

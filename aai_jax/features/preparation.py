@@ -28,10 +28,11 @@ Item = TypeVar("Item")
 
 CACHE_VERSION = 5  # Raise it whenever the same input would give other arrays.
 TASK_RECORDINGS, TASK_BYTES = 100, 10**8
+DAMAGE = OSError, ValueError, EOFError, zipfile.BadZipFile  # What reading a damaged entry raises.
 EXAMPLE_SETTINGS = {"trim", "edge_jitter_frames", "longest_gap_frames"}
 
 
-def _digest(content: object) -> str:
+def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]
 
 
@@ -54,28 +55,28 @@ def _task_size(recordings: Sequence[Recording]) -> int:
     return max(1, min(TASK_RECORDINGS, TASK_BYTES * len(recordings) // max(size, 1)))
 
 
-def _stamp(path: Path) -> str:
+def stamp(path: Path) -> str:
     status = path.stat()
     return f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _fingerprint(corpus: Corpus, cache: Path) -> str:
     """Names the corpus by content. A file is hashed again only if its size or times change."""
-    ledger = cache / f"digests-{_digest(str(corpus.folder))}.json"
+    ledger = cache / f"digests-{digest(str(corpus.folder))}.json"
     known: dict[str, str] = {}
     with contextlib.suppress(OSError, InputError):
         known = files.read_json(ledger, CACHE_VERSION)
-    stamps = {path: _stamp(path) for recording in corpus.recordings for path in recording.files}
-    if stale := {stamp: path for path, stamp in stamps.items() if stamp not in known}:
+    stamps = {path: stamp(path) for recording in corpus.recordings for path in recording.files}
+    if stale := {own: path for path, own in stamps.items() if own not in known}:
         with ThreadPoolExecutor(joblib.cpu_count()) as pool:
             digests = pool.map(_file_digests, _in_tasks(list(stale.values()), TASK_RECORDINGS))
             known.update(zip(stale, itertools.chain.from_iterable(digests), strict=True))
-        files.write_json(ledger, CACHE_VERSION, {stamp: known[stamp] for stamp in stamps.values()})
+        files.write_json(ledger, CACHE_VERSION, {own: known[own] for own in stamps.values()})
     contents = (
         [*(known[stamps[path]] for path in r.files), *filter(None, (r.session, r.reading))]
         for r in corpus.recordings
     )
-    return _digest(
+    return digest(
         [(r.speaker, r.name, c) for r, c in zip(corpus.recordings, contents, strict=True)]
     )
 
@@ -112,6 +113,13 @@ def _examples(
         progress(done / len(tasks))
 
 
+def cache_in(stack: contextlib.ExitStack, name: str) -> Path:
+    """Where none can be written, a folder that lasts as long as the stack."""
+    return files.cache_folder(name) or Path(
+        stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+    )
+
+
 def prepare(
     corpus: Corpus,
     front_end: FrontEnd,
@@ -120,16 +128,14 @@ def prepare(
 ) -> Prepared:
     """The corpus as arrays, mapped from disk. `progress` hears what share is done."""
     with contextlib.ExitStack() as stack:
-        cache = files.cache_folder("prepared") or Path(
-            stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        )
+        cache = cache_in(stack, "prepared")
         fingerprint = _fingerprint(corpus, cache)
         settings = front_end.model_dump(), data.model_dump(include=EXAMPLE_SETTINGS)
-        entry = cache / _digest([CACHE_VERSION, fingerprint, corpus.channels, settings])
+        entry = cache / digest([CACHE_VERSION, fingerprint, corpus.channels, settings])
         folder = entry / "arrays"
         stack.enter_context(filelock.FileLock(entry.with_suffix(".lock")))
         stack.enter_context(remote.shared_cache_entry(f"prepared/{entry.name}", folder))
-        with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile):
+        with contextlib.suppress(*DAMAGE):
             return read_prepared(folder, corpus, fingerprint)
         shutil.rmtree(entry, ignore_errors=True)  # Damaged, or left by a killed process.
         # After bad input joblib would add a warning about the tasks that it dropped.

@@ -4,9 +4,10 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, UInt32
+from jaxtyping import Bool, Float, Float16, Int, UInt32
 
 from aai_jax.corpus.utterance import Corpus, LeftOut, Recording
 from aai_jax.errors import InputError
@@ -16,6 +17,15 @@ from aai_jax.protocol.splits import Names, stable_hash
 FRAMES, INDEX = "frames.f32", "index.npz"
 ARRAYS = ("rows", "moments", "speakers", "names", "sentences")
 MEASURED = ("steps", "gaps", "clipped", "contrast")
+
+
+class SslFeatures(NamedTuple):
+    """Of every utterance with its margins, end to end at 50 Hz."""
+
+    layers: tuple[Float16[np.ndarray, "row width"], ...]
+    first_rows: Int[np.ndarray, " utterance"]
+    moments: Float[np.ndarray, "utterance 2 column"]  # The layers side by side.
+    digest: str  # Of the speech model's weights.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -34,6 +44,7 @@ class Prepared:
     fingerprint: str  # Of the recordings' names and contents.
     # For each utterance: its "sessions", and what its `Example` has MEASURED.
     details: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    ssl: SslFeatures | None = None
 
     @property
     def coefficients(self) -> int:
@@ -67,6 +78,10 @@ class Prepared:
             left_out=(*self.left_out, *more),
             fingerprint=f"{self.fingerprint}-{stable_hash(*sorted(reasons)):08x}",
             details={name: values[kept] for name, values in self.details.items()},
+            ssl=self.ssl
+            and self.ssl._replace(
+                first_rows=self.ssl.first_rows[kept], moments=self.ssl.moments[kept]
+            ),
             **{name: getattr(self, name)[kept] for name in ARRAYS},
         )
 

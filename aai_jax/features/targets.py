@@ -31,6 +31,16 @@ def _mean(
     return (values * weights).sum(0) / weights.sum(0).clip(1)
 
 
+def _pooled(
+    means: Float[np.ndarray, "row column"],
+    variances: Float[np.ndarray, "row column"],
+    weights: Real[np.ndarray, "row weight"],
+) -> tuple[Float[np.ndarray, " column"], Float[np.ndarray, " column"]]:
+    """The mean and deviation of all the rows' frames together."""
+    mean = _mean(means, weights)
+    return mean, np.sqrt(_mean(variances + (means - mean) ** 2, weights)).clip(SMALLEST_SCALE)
+
+
 def running_mean(
     means: Float[np.ndarray, "row column"], weights: Real[np.ndarray, "row weight"], span: int
 ) -> Float[np.ndarray, "row column"]:
@@ -86,8 +96,7 @@ def fold_statistics(
     weights = prepared.lengths[training, None] * ~np.isnan(prepared.moments[training, 0])
     means, variances = np.nan_to_num(prepared.moments[training]).swapaxes(0, 1)
     means[:, split:] -= origins.target[training]
-    mean = _mean(means, weights)
-    scale = np.sqrt(_mean(variances + (means - mean) ** 2, weights)).clip(SMALLEST_SCALE)
+    mean, scale = _pooled(means, variances, weights)
     postures, speakers = (origins.target - origins.jaw)[training], prepared.speakers[training]
     owners = [speakers == speaker for speaker in np.unique(speakers)]
     statistics = {
@@ -101,3 +110,13 @@ def fold_statistics(
         ),
     }
     return {name: values.astype(np.float32) for name, values in statistics.items()}
+
+
+def ssl_statistics(
+    prepared: Prepared, training: Int[np.ndarray, " training"]
+) -> dict[str, Float[np.ndarray, " _"]]:
+    """Weights whose statistics hold these read self-supervised features."""
+    assert prepared.ssl is not None
+    means, variances = prepared.ssl.moments[training].swapaxes(0, 1)
+    mean, scale = _pooled(means, variances, prepared.lengths[training, None])
+    return {"ssl_mean": mean.astype(np.float32), "ssl_scale": scale.astype(np.float32)}

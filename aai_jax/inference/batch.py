@@ -58,6 +58,8 @@ class Batch:
         self._needs_phones = "phones" in model.description.inputs
         if options.spread and not self._needs_phones:
             model.require_folds()
+        if "ssl" in model.description.inputs:
+            model.speech_model()  # So that a fault is told once, and not for every file.
         self._format, self.folder = FORMATS[options.format], Folder(out)
         self.jobs = plan_jobs(inputs, self._format.suffix)
         if label_place and not label_place.is_dir():

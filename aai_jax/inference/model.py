@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +24,7 @@ from aai_jax.features import pauses
 from aai_jax.features.bandwidth import bandwidth_hz
 from aai_jax.features.cepstra import HOP
 from aai_jax.features.front_end import Powers, excerpt_features
+from aai_jax.features.speech_model import Layer, SpeechModel, at_frames
 from aai_jax.inference import audio as sounds
 from aai_jax.inference import hub, layout, network
 from aai_jax.inference.network import Features
@@ -36,6 +38,7 @@ Result = TypeVar("Result")
 LEAST_BANDWIDTH_SHARE = 0.82
 UTTERANCES_FOR_BANDWIDTH = 8
 MOST_THREADS = 8
+KEPT_SPANS = 256  # Of self-supervised features, which are slow to compute: at most 1 MB a layer.
 
 
 @functools.cache
@@ -64,20 +67,34 @@ class _Recording:
         else:
             self.layout = layout.of_talker(self._powers, [Phone(*own) for own in intervals])
         self._batches = network.plan(self.layout.lengths, model.system.gap)
+        self._speech_model = model.speech_model()
+        self._kept: dict[pauses.Span, list[Layer]] = {}
 
-    def _span_features(self, span: pauses.Span) -> Features:
+    def _span_ssl(self, span: pauses.Span) -> Features:
+        assert self._speech_model is not None
+        around = self.layout.with_margins(span)
+        if not (layers := self._kept.get(span)):
+            samples = self._sound[around.start * HOP : around.end * HOP]
+            layers = self._speech_model(samples, slice(0, around.length))
+            if len(self._kept) < KEPT_SPANS:
+                self._kept[span] = layers
+        frames = np.arange(span.start, span.end) - around.start
+        return np.hstack([at_frames(layer, frames) for layer in layers])
+
+    def _span_mfcc(self, span: pauses.Span) -> Features:
         around = self.layout.with_margins(span)
         samples, power = self._sound[around.start * HOP : around.end * HOP], self._powers.plain
         own = slice(span.start - around.start, span.end - around.start)
         return excerpt_features(samples, power[around.frames], own, self._settings)
 
-    def features(self, utterance: int) -> Features:
-        return np.concatenate([self._span_features(s) for s in self.layout.utterances[utterance]])
+    def features(self, utterance: int, *, mfcc: bool = False) -> Features:
+        of_span = self._span_ssl if self._speech_model and not mfcc else self._span_mfcc
+        return np.concatenate([of_span(span) for span in self.layout.utterances[utterance]])
 
     def bandwidth_hz(self) -> float:
         count = len(self.layout.utterances)
         some = range(0, count, -(-count // UTTERANCES_FOR_BANDWIDTH))
-        heard = max(bandwidth_hz(self.features(index), self._settings) for index in some)
+        heard = max(bandwidth_hz(self.features(at, mfcc=True), self._settings) for at in some)
         return min(heard, self._sound.sample_rate / 2)
 
     def each(
@@ -109,6 +126,24 @@ class Model:
         self.system = systems[self.description.system]
         self.weights = self._read(self.description.weights)
         self._statistics = jax.device_get(self.weights["statistics"])
+        self._speech_model: SpeechModel | None = None
+        self._loading = threading.Lock()
+
+    def require_own_features(self, digest: str | None) -> None:
+        if (ssl := self.description.ssl) and digest != self.description.ssl_digest:
+            raise InputError(
+                f"{ssl.model} no longer has the weights that {self.folder} was trained on. In its "
+                f"{store.DESCRIPTION}, set ssl.model to their folder or to NAME@REVISION."
+            )
+
+    def speech_model(self) -> SpeechModel | None:
+        """What computes its self-supervised features, loaded at the first call."""
+        with self._loading:
+            if self.description.ssl and not self._speech_model:
+                loaded = SpeechModel(self.description.ssl)
+                self.require_own_features(loaded.digest)
+                self._speech_model = loaded
+        return self._speech_model
 
     def _read(self, name: str) -> Weights:
         return jax.device_put(store.read_arrays(self.folder / name))
@@ -242,7 +277,11 @@ def naming(source: Any) -> Iterator[None]:
 
 
 def simulated_notice(name: object) -> str:
-    return f"{name} was trained on simulated speech, and says little about real speakers."
+    return (
+        f"{name} was trained on simulated speech, and says little about real speakers. For a model "
+        "of real speech, with no GPU: aai download usc-timit, then aai train "
+        "--config=configs/laptop.py"
+    )
 
 
 def load_model(folder: str | os.PathLike[str]) -> Any:

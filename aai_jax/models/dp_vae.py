@@ -53,6 +53,10 @@ class Vae(Stage):
         return (acoustic_vae(self.network),) if self.acoustic_speaker else ()
 
     @property
+    def listens(self) -> bool:
+        return self.domain == "acoustic" or self.acoustic_speaker
+
+    @property
     def gap(self) -> int:
         return _reach(self.network)
 

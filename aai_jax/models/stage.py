@@ -1,6 +1,7 @@
 """What the engine needs to know about a model in order to train it."""
 
 import abc
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from aai_jax.config import Config, Training
+from aai_jax.config.settings import SSL_SUFFIX
 from aai_jax.kernels.lanes import Frames, Lanes, PerUtterance
 from aai_jax.kernels.noise import Noise
 from aai_jax.models.losses import Term
@@ -37,6 +39,11 @@ class Batch(NamedTuple):
         return scores.mean(-1, where=self.present)
 
 
+def reads_ssl(statistics: Mapping[str, Any]) -> bool:
+    """Weights say what they read: their statistics scale self-supervised features, or do not."""
+    return "ssl_mean" in statistics
+
+
 def standardised(
     lanes: Lanes,
     speech: Frames,
@@ -44,9 +51,10 @@ def standardised(
     statistics: Mapping[str, Float[Array, " _"]],
     present: Bool[Array, "utterance channel"] | None = None,
 ) -> Batch:
+    kind = "ssl" if reads_ssl(statistics) else "mfcc"
     batch = Batch(
         lanes,
-        lanes.mask((speech - statistics["mfcc_mean"]) / statistics["mfcc_scale"]),
+        lanes.mask((speech - statistics[f"{kind}_mean"]) / statistics[f"{kind}_scale"]),
         lanes.mask((targets - statistics["target_mean"]) / statistics["target_scale"]),
         present,
     )
@@ -105,7 +113,22 @@ class Stage(abc.ABC):
     ) -> tuple[dict[str, Term], Frames]:
         """The terms, and the model's standardised output."""
 
+    @property
+    def listens(self) -> bool:
+        """False if no speech reaches it, so that systems on either kind of features share it."""
+        return True
+
+    @property
+    def ssl(self) -> bool:
+        return self.name.endswith(SSL_SUFFIX)
+
+    def on_ssl(self) -> "Stage":
+        """The same stage on self-supervised features. Only its name differs."""
+        if self.ssl or not self.listens:
+            return self
+        return dataclasses.replace(self, name=self.name + SSL_SUFFIX)  # type: ignore[type-var]
+
     def ancestry(self) -> list["Stage"]:
         """The stages that lead to this one, in an order fit for training, ending with itself."""
         earlier = [stage for parent in self.starts_from for stage in parent.ancestry()]
-        return [*dict.fromkeys(earlier), self]
+        return [*dict.fromkeys(stage.on_ssl() if self.ssl else stage for stage in earlier), self]

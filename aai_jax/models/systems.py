@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 
 from aai_jax.config import Network
+from aai_jax.config.settings import SSL_SUFFIX
 from aai_jax.kernels.lanes import Frames
 from aai_jax.models import floors
 from aai_jax.models.dp_vae import DualPath
@@ -18,10 +19,26 @@ class System:
     gap: int
     stage: Stage | None = None  # The last one that it needs; the floors need none.
     oracle: bool = False  # It reads the EMA that it is scored on.
+    regression: floors.Regression | None = None  # It is fitted outside the engine.
 
     @property
     def stages(self) -> list[Stage]:
         return self.stage.ancestry() if self.stage else []
+
+    @property
+    def ssl(self) -> bool:
+        return self.name.endswith(SSL_SUFFIX)
+
+    def on_ssl(self) -> "System":
+        name = self.name + SSL_SUFFIX
+        if self.regression:
+            return _regression(name, self.regression.on_ssl())
+        return dataclasses.replace(self, name=name, stage=self.stage and self.stage.on_ssl())
+
+
+def _regression(name: str, regression: floors.Regression) -> System:
+    predict = functools.partial(floors.predict_ridge, regression=regression)
+    return System(name, predict, regression.gap, regression=regression)
 
 
 def _dual_path(stage: DualPath, suffix: str = "", oracle: tuple[str, ...] = ()) -> System:
@@ -39,7 +56,8 @@ def registered_systems(network: Network) -> dict[str, System]:
         _dual_path(main, "_cnt", ("content",)),
         _dual_path(main, "_spk", ("speaker",)),
         _dual_path(main, "_cnt_spk", ("content", "speaker")),
-        System("ridge", floors.predict_ridge, floors.RIDGE_GAP),
+        _regression("linear", floors.LINEAR),
+        _regression("ridge", floors.RIDGE),
         System("mean", floors.predict_mean, 0),
     ]
-    return {system.name: system for system in systems}
+    return {own.name: own for system in systems for own in (system, system.on_ssl())}

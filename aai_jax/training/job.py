@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from aai_jax.features.prepared import Prepared
 from aai_jax.kernels.lanes import Compute, Grid
-from aai_jax.models.stage import Stage, Weights
+from aai_jax.models.stage import Stage, Weights, reads_ssl
 from aai_jax.protocol.splits import stable_hash
 from aai_jax.training.batches import DeviceCorpus
 from aai_jax.training.capacity import Needs, tree_bytes
@@ -48,7 +48,8 @@ class Job:
         jitter: int,
     ) -> None:
         self.stage, self.members = stage, members
-        self.corpus = DeviceCorpus.of(prepared, origins)
+        ssl = reads_ssl(members[0].inherited["statistics"])
+        self.corpus = DeviceCorpus.of(prepared, origins, ssl=ssl)
         self.keys = {m: stable_hash(stage.name, m.fold.held_out, m.seed) for m in members}
         self.planners = {
             member: Planner(

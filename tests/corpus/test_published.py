@@ -1,8 +1,9 @@
 """mngu0 and USC-TIMIT, in files built from the description of their formats."""
 
+import dataclasses
+
 import numpy as np
 import pytest
-import scipy.io
 
 from aai_jax import InputError, read_corpus
 from aai_jax.config import Data, FrontEnd
@@ -10,6 +11,7 @@ from aai_jax.features.preparation import prepare
 from tests.support.corpora import make_utterance, write_corpus
 from tools.lab_files import positions_at, write_sound
 from tools.mocha_files import write_mocha_files, write_track
+from tools.usc_files import write_usc_files
 
 
 def write_mngu0(folder, made, package="ema_basic_1.1.0", scale=0.1):
@@ -24,18 +26,6 @@ def write_mngu0(folder, made, package="ema_basic_1.1.0", scale=0.1):
     write_sound(folder / "mngu0_s1_wav_16kHz_1.1.0" / "mngu0_s1_0001.wav", made)
     labels = "separator ;\nnfields 1\n#\n 0.25 26 #\n 0.7 26 a\n 0.9 26 #\n"
     (folder / "mngu0_s1_lab_1.1.1" / "mngu0_s1_0001.lab").write_text(labels)
-
-
-def write_usc(folder, speaker, made, transcript, kind="ema"):
-    name = f"usctimit_ema_{speaker}_001_005"
-    positions = positions_at(made, 100.08)[1][..., [0, 2, 1]].swapaxes(0, 1)
-    sensors = zip(("TD", "TB", "TT", "UL", "LL", "Jaw"), [100.08] * 6, positions, strict=True)
-    entries = [("audio", made.sample_rate, made.audio[:, None]), *reversed([*sensors])]
-    for part in ("mat", "trans"):
-        (folder / speaker / part).mkdir(parents=True)
-    struct = np.array([entries], [(field, object) for field in ("NAME", "SRATE", "SIGNAL")])
-    scipy.io.savemat(folder / speaker / "mat" / f"{name}.mat", {name: struct})
-    (folder / speaker / "trans" / f"{name.replace('ema', kind)}.trans").write_text(transcript)
 
 
 def test_mngu0(tmp_path):
@@ -58,9 +48,9 @@ def test_usc_timit_is_cut_at_its_sentences(tmp_path):
         "0.8,1.0,sp,,,\n1.0,1.5,y,yes,Well, so, yes.,1\n1.5,1.7,sil,,,\n"
         "1.7,3.25,n,no,No.,2\n3.25,9.0,sil,,,\n9.0,9.5,m,more,More.,3\n"
     )
-    made = make_utterance(frames=300)
-    write_usc(tmp_path / "USC-TIMIT/EMA/Data", "f1", made, transcript)
-    write_usc(tmp_path / "USC-TIMIT/EMA/Data", "m3", make_utterance("M3"), transcript, "mri")
+    made = dataclasses.replace(make_utterance(frames=300), speaker="f1")
+    write_usc_files(tmp_path / "USC-TIMIT/EMA/Data", made, transcript)
+    write_usc_files(tmp_path / "USC-TIMIT/EMA/Data", make_utterance("M3"), transcript, kind="mri")
     write_sound(tmp_path / "wav" / "usctimit_ema_f5_461_465.wav", made)
     first, third = corpus = read_corpus(tmp_path)
     assert first.ema == pytest.approx(made.ema[: len(first.ema)], abs=0.05)
@@ -82,7 +72,7 @@ def test_one_folder_may_hold_several_corpora(tmp_path):
     write_corpus(tmp_path / "a", [made])
     write_mocha_files(tmp_path / "b" / "deep", "fsew0_001", made)
     write_mngu0(tmp_path / "c", made)
-    write_usc(tmp_path, "f1", made, "0.2,0.7,a,a,A.,1")
+    write_usc_files(tmp_path, dataclasses.replace(made, speaker="f1"), "0.2,0.7,a,a,A.,1")
     corpus = read_corpus(tmp_path, ["TT_z", "V_z"])
     assert [u.speaker for u in corpus] == ["F01", "F1", "fsew0", "mngu0"]
     assert [u.absent for u in corpus] == [("V_z",), ("V_z",), (), ("V_z",)]

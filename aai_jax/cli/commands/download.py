@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from aai_jax.corpus.sources import SOURCES
+from aai_jax.corpus.sources import DOWNLOADS, SOURCES
 
 NOT_FETCHED = 1
 
@@ -23,7 +23,7 @@ def run(flags: argparse.Namespace) -> int:
     display.say(source.terms)
     if not source.address:
         return NOT_FETCHED
-    folder = (flags.out or Path("data", flags.name)).expanduser()
+    folder = (flags.out or DOWNLOADS / flags.name).expanduser()
     try:
         mirrored = source._replace(address=flags.mirror or source.address)
         download(mirrored, folder, display.say, display.status)

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from aai_jax.cli import adapting
+from aai_jax.corpus.sources import DOWNLOADS
 from aai_jax.errors import InputError
 
 
@@ -18,8 +19,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
         "--data",
         action="extend",
         nargs="+",
-        help="folders of recordings, or 'bundled'; without it, a small preset trains on the "
-        "bundled simulated corpus",
+        help="folders of recordings, or 'bundled'; without it, the config's own corpus, or else "
+        "a small preset on the bundled simulated corpus",
     )
     parser.add_argument("--workdir", help="a folder or gs:// path; default: runs/CONFIG-DATA")
     parser.add_argument("--cpu", action="store_true", help="use the CPU even if there is a GPU")
@@ -41,6 +42,15 @@ def _hosts(flags: argparse.Namespace) -> tuple[str, int, int] | None:
     return given
 
 
+def _downloaded(name: str, config: Path) -> list[str]:
+    if not (DOWNLOADS / name).is_dir():
+        raise InputError(
+            f"{config} trains on {DOWNLOADS / name}, which is not here. Run aai download {name} in "
+            "this folder first, or give --data."
+        )
+    return [str(DOWNLOADS / name)]
+
+
 def run(flags: argparse.Namespace) -> None:
     if flags.init:
         adapting.run(flags)
@@ -55,7 +65,10 @@ def run(flags: argparse.Namespace) -> None:
     config = override(config, flags.overrides)
     hosts, base = _hosts(flags), getattr(config, "base", config)
     sensors = base.data.sensors if isinstance(base, Config) else ()
-    corpus = read_corpus(flags.data or BUNDLED, channels_of(sensors) or None)
+    data = flags.data
+    if not data and isinstance(base, Config) and base.corpus:
+        data = _downloaded(base.corpus, flags.config)
+    corpus = read_corpus(data or BUNDLED, channels_of(sensors) or None)
 
     import jax  # After the checks that need no JAX.
 
@@ -64,7 +77,7 @@ def run(flags: argparse.Namespace) -> None:
     hardware.join_hosts(hosts and hardware.Hosts(*hosts), cpu=flags.cpu)
     hardware.start_jax(cpu=flags.cpu)
     notice = ""
-    if flags.data is None:
+    if not data:
         what = "a small preset, not the paper-sized model," if demo else "training"
         notice = f"Without --data, this is {what} on the bundled simulated corpus."
     display = Display(quiet=jax.process_index() > 0)
