@@ -43,13 +43,19 @@ def _optional(entry: np.void, field: str) -> np.ndarray:
     return np.ravel(entry[field] if field in (entry.dtype.names or ()) else [])
 
 
+def _phones(labels: np.ndarray) -> tuple[Phone, ...]:
+    if not len(labels):
+        return ()
+    starts, ends = np.array(labels["OFFS"].tolist(), float).T.tolist()
+    return tuple(map(Phone, map(str, labels["LABEL"]), starts, ends))
+
+
 def _read(path: Path, speaker: str, code: str, channels: tuple[str, ...]) -> Utterance:
     entries = mview.read_entries(path)
     try:
         (audio, rate), sound = mview.sound_of(entries), entries["AUDIO"]
         tracks = [_track(entries.get(s), axis) for s, axis in map(sensor_and_axis, channels)]
-        labels = _optional(sound, "PHONES")
-        phones = tuple(Phone(str(p["LABEL"]), *map(float, p["OFFS"])) for p in labels)
+        phones = _phones(_optional(sound, "PHONES"))
     except (TypeError, ValueError, IndexError) as error:
         raise UnusableUtteranceError(f"its fields are not as in HPRC: {error}") from error
     ema = side_by_side(tracks)

@@ -20,13 +20,17 @@ HEADER, COMPRESSED = 128, 15  # Bytes before the first variable, and the tag of 
 def _inflated(content: bytes) -> bytes:
     """The same MATLAB file without compression. scipy would take twice as long over that."""
     order: Literal["big", "little"] = "big" if content[HEADER - 2 : HEADER] == b"MI" else "little"
-    parts, start = [content[:HEADER]], HEADER
+    view = memoryview(content)  # Its slices are not copies.
+    parts, start = list[bytes | memoryview]([view[:HEADER]]), HEADER
     while start < len(content):
         kind, size = (int.from_bytes(content[at : at + 4], order) for at in (start, start + 4))
-        element = content[start : start + 8 + size]
+        element = view[start : start + 8 + size]
         if not size or len(element) < 8 + size:
             raise ValueError("a variable is cut short")
-        parts.append(isal_zlib.decompress(element[8:]) if kind == COMPRESSED else element)
+        if kind == COMPRESSED:  # With room enough at the first try, for 16-bit audio as floats.
+            parts.append(isal_zlib.decompress(element[8:], bufsize=3 * size))
+        else:
+            parts.append(element)
         start += len(element)
     return b"".join(parts)
 

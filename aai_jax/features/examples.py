@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 import re
 import unicodedata
 from typing import NamedTuple
@@ -48,10 +49,13 @@ def sentence_key(utterance: Utterance) -> str:
 
 
 def labelled_speech(utterance: Utterance) -> tuple[int, int] | None:
-    spoken = [phone for phone in utterance.phones if phone.is_speech]
-    if not spoken or not np.isfinite([spoken[0].start, spoken[-1].end]).all():
+    first, last = (
+        next((phone for phone in phones if phone.is_speech), None)
+        for phones in (utterance.phones, reversed(utterance.phones))
+    )
+    if not (first and last and math.isfinite(first.start + last.end)):
         return None
-    return max(0, round(spoken[0].start * FRAME_RATE)), round(spoken[-1].end * FRAME_RATE) + 1
+    return max(0, round(first.start * FRAME_RATE)), round(last.end * FRAME_RATE) + 1
 
 
 def fill_gaps(
@@ -118,9 +122,8 @@ def _check_sensors(
 
 def make_example(utterance: Utterance, front_end: FrontEnd, data: Data) -> Example:
     """Raises `UnusableUtteranceError`, with the reason, for one that cannot be trained on."""
-    mfcc, start, end = analyse(utterance.audio, utterance.sample_rate, front_end)
-    if data.trim == "labels":
-        start, end = labelled_speech(utterance) or (start, end)
+    labelled = labelled_speech(utterance) if data.trim == "labels" else None
+    mfcc, start, end = analyse(utterance.audio, utterance.sample_rate, front_end, labelled)
     available = min(len(mfcc), len(utterance.ema))
     if end > available + LONGEST_MISMATCH_FRAMES:
         raise UnusableUtteranceError(

@@ -59,8 +59,12 @@ def _frame_power(audio: Audio) -> Power:
     return padded[: len(padded) // HOP * HOP].reshape(-1, HOP).var(axis=1)
 
 
+def _lifted_power(audio: Audio) -> Power:
+    return _frame_power(np.diff(audio, prepend=audio[:1]))
+
+
 def frame_powers(audio: Audio) -> Powers:
-    return Powers(_frame_power(audio), _frame_power(np.diff(audio, prepend=audio[:1])))
+    return Powers(_frame_power(audio), _lifted_power(audio))
 
 
 def sustained(power: Power) -> Float[np.ndarray, " run"]:
@@ -123,16 +127,23 @@ def excerpt_features(
     return cepstra(needed * gain, settings)[frames.start - first : frames.stop - first]
 
 
-def analyse(audio: ArrayLike, sample_rate: float, settings: FrontEnd) -> Speech:
-    """Resamples, removes DC, normalises the speech level, and finds speech from audio alone."""
+def _heard_span(samples: Audio) -> tuple[int, int]:
+    lifted = _lifted_power(samples)
+    runs = np.flatnonzero(sustained(lifted) > speech_threshold(lifted))
+    return int(runs[0]), int(runs[-1]) + SUSTAINED_FRAMES
+
+
+def analyse(
+    audio: ArrayLike, sample_rate: float, settings: FrontEnd, span: tuple[int, int] | None = None
+) -> Speech:
+    """Resamples, removes DC, normalises the speech level, and finds speech unless it is given."""
     samples = _centred(audio, sample_rate, settings.f_max)
     seconds = len(samples) / SAMPLE_RATE
     if seconds > LONGEST_SECONDS:
         raise UnusableUtteranceError(
             f"the audio lasts {seconds:.0f} s; cut it into sentences under {LONGEST_SECONDS} s"
         )
-    plain, lifted = frame_powers(samples)
-    runs = np.flatnonzero(sustained(lifted) > speech_threshold(lifted))
+    gain, span = _gain(_frame_power(samples)), span or _heard_span(samples)
     if settings.normalise_level:
-        samples *= _gain(plain)
-    return Speech(cepstra(samples, settings), int(runs[0]), int(runs[-1]) + SUSTAINED_FRAMES)
+        samples *= gain
+    return Speech(cepstra(samples, settings), *span)
