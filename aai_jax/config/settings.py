@@ -135,6 +135,19 @@ class DualPathTraining(Training, frozen=True):
     speaker_weight: Weight = 1.0
 
 
+class PaddedTraining(Training, frozen=True):
+    """Of a stage that takes one utterance a lane. Every lane is as long as the longest crop."""
+
+    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
+    epochs: PositiveInt = 50
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 16
+    dropout: Share = 0.0
+    weight_decay: Weight = 0.0
+    plateau_epochs: PositiveInt = 2
+    patience_epochs: PositiveInt = 5
+    crop_frames: Annotated[int, Field(ge=16)] = 400  # A longer utterance gives a random excerpt.
+
+
 class Engine(Settings, frozen=True):
     """How the work is laid out. All but the precision may change when a run is resumed."""
 

@@ -17,7 +17,16 @@ from aai_jax.models.systems import System
 from aai_jax.protocol import metrics
 from aai_jax.protocol.splits import Fold
 from aai_jax.training.batches import DeviceCorpus, Table, assemble, raw_batch
-from aai_jax.training.packing import Column, Tables, common_grid, occupied, pack, size_packing
+from aai_jax.training.packing import (
+    Column,
+    Tables,
+    common_grid,
+    occupied,
+    pack,
+    padded_compute,
+    padded_packing,
+    size_packing,
+)
 from aai_jax.training.planner import speech_spans
 
 BATCH_SIZE = 12  # One lane, which wastes little on a small test set.
@@ -42,6 +51,7 @@ def _score_batch(
     table: Table,
 ) -> Float[Array, "place 3 channel"]:
     statistics = weights["statistics"]
+    corpus = corpus if system.reads_phones else corpus._replace(phones=None)
     batch = assemble(corpus, table, *layout, statistics)
     lanes, measured = batch.lanes, in_millimetres(batch.ema, statistics)
     if not system.oracle:
@@ -68,19 +78,24 @@ class Scorer:
 
     def __init__(self, prepared: Prepared, origins: Origins, compute: Compute) -> None:
         self._prepared, self._compute = prepared, compute
-        corpus = DeviceCorpus.of(prepared, origins.target)
+        corpus = DeviceCorpus.of(prepared, origins.target, phones=True)
         postures = (origins.target - origins.jaw).astype(np.float32)
         self._corpus, self._postures = jax.device_put((corpus, postures))
 
-    def _batches(self, utterances: Indices, gap: int) -> tuple[Layout, Tables]:
-        lengths = self._prepared.lengths
+    def _batches(
+        self, utterances: Indices, gap: int, padded: bool = False
+    ) -> tuple[Layout, Tables]:
+        lengths, compute = self._prepared.lengths, self._compute
         packing = size_packing(lengths, int(lengths.max()), BATCH_SIZE, gap)
+        if padded:
+            packing = padded_packing(int(lengths.max()), BATCH_SIZE)
+            compute = padded_compute(compute)
         tables = pack(speech_spans(self._prepared, utterances), packing)
-        return Layout(common_grid([packing]), self._compute), tables
+        return Layout(common_grid([packing]), compute), tables
 
     def scores(self, system: System, weights: Weights, utterances: Indices) -> Scores:
         """In the order of the corpus. NaN for a channel that was not recorded."""
-        layout, tables = self._batches(utterances, system.gap)
+        layout, tables = self._batches(utterances, system.gap, system.padded)
         fixed = system, layout, jax.device_put(weights), self._corpus, self._postures
         by_place = np.stack(jax.device_get([_score_batch(*fixed, table) for table in tables]))
         order = occupied(tables)[:, Column.UTTERANCE].argsort()

@@ -95,7 +95,7 @@ class Experiment:
             trained = self.workdir.finished_weights(stage.name, name)
             if not trained:
                 return None
-            weights |= trained
+            weights |= trained | stage.constants(self.prepared, fold.training)
         return weights
 
     def member(
@@ -105,6 +105,7 @@ class Experiment:
         earlier = stage.ancestry()[:-1]
         if not (inherited := self.weights(earlier, fold, seed, variant, ssl=stage.ssl)):
             return None
+        inherited |= stage.constants(self.prepared, fold.training)
         settings = stage.settings(config), stage.loss_weights(config)
         member = Member(fold, seed, *settings, inherited, variant=variant(stage))
         member.progress = self.workdir.finished_progress(stage.name, member.name) or member.progress

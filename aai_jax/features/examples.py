@@ -16,6 +16,7 @@ from aai_jax.corpus.tracks import FARTHEST_MM, bridged, zero_phase
 from aai_jax.corpus.utterance import Utterance
 from aai_jax.errors import UnusableUtteranceError
 from aai_jax.features.front_end import SHORTEST_SPEECH_FRAMES, analyse
+from aai_jax.features.phones import Codes, phone_codes
 from aai_jax.protocol.channels import FRAME_RATE, sensor_and_axis
 from aai_jax.protocol.splits import UNKNOWN_SENTENCE
 
@@ -39,6 +40,7 @@ class Example(NamedTuple):
     gaps: Float[np.ndarray, " channel"]  # The share of frames that were filled in.
     clipped: float  # The share of samples that lie flat at the audio's peak.
     contrast: float  # Decibels between its loud and its quiet moments.
+    phones: Codes
 
 
 def sentence_key(utterance: Utterance) -> str:
@@ -163,4 +165,5 @@ def make_example(utterance: Utterance, front_end: FrontEnd, data: Data) -> Examp
         gaps,
         _clipped_share(audio),
         _contrast(audio, utterance.sample_rate),
+        phone_codes(utterance.phones, last)[first:],
     )

@@ -45,6 +45,7 @@ class Prepared:
     # For each utterance: its "sessions", and what its `Example` has MEASURED.
     details: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     ssl: SslFeatures | None = None
+    phones: Int[np.ndarray, " row"] | None = None  # As `phone_codes` gives them.
 
     @property
     def coefficients(self) -> int:
@@ -96,7 +97,7 @@ def write_prepared(folder: Path, examples: Iterable[tuple[Recording, Example | L
     folder.mkdir()
     index: dict[str, list] = {name: [] for name in (*ARRAYS, *MEASURED, "sessions", "left_out")}
     heard: dict[str, tuple[Recording, str]] = {}
-    row = 0
+    row, phones = 0, [np.zeros(0, np.int32)]
     with (folder / FRAMES).open("wb") as stream:
         for recording, example in examples:
             if isinstance(example, LeftOut):
@@ -121,8 +122,9 @@ def write_prepared(folder: Path, examples: Iterable[tuple[Recording, Example | L
             for measure in MEASURED:
                 index[measure].append(getattr(example, measure))
             index["sentences"].append(example.sentence)
+            phones.append(example.phones)
             row += len(example.frames)
-    np.savez(folder / INDEX, allow_pickle=False, **index)
+    np.savez(folder / INDEX, allow_pickle=False, phones=np.concatenate(phones), **index)
 
 
 def read_prepared(folder: Path, corpus: Corpus, fingerprint: str) -> Prepared:
@@ -141,6 +143,7 @@ def read_prepared(folder: Path, corpus: Corpus, fingerprint: str) -> Prepared:
         left_out=left_out,
         simulated=corpus.simulated,
         fingerprint=fingerprint,
+        phones=index.pop("phones"),
         **{name: index.pop(name) for name in ARRAYS},
         details=index,
     )

@@ -13,10 +13,11 @@ from aai_jax.errors import UnusableUtteranceError
 from aai_jax.features.cutting import utterances_of
 from aai_jax.features.examples import sentence_key
 from aai_jax.features.front_end import levelled
+from aai_jax.features.phones import frames_within
 from aai_jax.features.targets import ANCHORS, running_mean
 from aai_jax.fricatives import slopes
 from aai_jax.fricatives.atoms import ANALYSIS, Contexts, Spectra, in_context, log_mel, power_spectra
-from aai_jax.fricatives.phones import CRITICAL, frames_within, fricative_of_frames
+from aai_jax.fricatives.phones import CRITICAL, fricative_of_frames
 
 SENSORS = tuple(dict.fromkeys((*CRITICAL, *ANCHORS)))  # The critical ones first.
 SPEECH_FRAMES_AN_UTTERANCE = 50

@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from aai_jax.config import Config, Training
 from aai_jax.config.settings import SSL_SUFFIX
+from aai_jax.features.prepared import Prepared
 from aai_jax.kernels.lanes import Frames, Lanes, PerUtterance
 from aai_jax.kernels.noise import Noise
 from aai_jax.models.losses import Term
@@ -28,6 +30,7 @@ class Batch(NamedTuple):
     ema: Frames  # 0 in a channel that was not recorded.
     # None if the corpus lacks no channel, so that its compiled step holds no mask.
     present: Bool[Array, "utterance channel"] | None = None
+    phones: Int[Array, "tile 16 lane"] | None = None  # Codes, for a stage that `reads_phones`.
 
     def where_recorded(self, trajectories: Frames) -> Frames:
         """0 where `ema` is 0 for want of a sensor, so that those channels add no loss."""
@@ -65,6 +68,15 @@ def in_millimetres(predicted: Frames, statistics: Mapping[str, Float[Array, " _"
     return predicted * statistics["target_scale"] + statistics["target_mean"]
 
 
+class Update(NamedTuple):
+    """Some of a stage's parts, and the terms that Adam trains them on. Empty means all."""
+
+    parts: tuple[str, ...] = ()
+    terms: tuple[str, ...] = ()
+    betas: tuple[float, float] = (0.9, 0.999)
+    weight_decay: float = 0.0  # Decoupled, and on top of the config's.
+
+
 class Stage(abc.ABC):
     """One step of a recipe. It trains the parts that `init` returns, and all others are frozen.
 
@@ -73,6 +85,17 @@ class Stage(abc.ABC):
 
     name: str
     watches: ClassVar[Literal["loss", "rmse_mm"]]  # On validation, for the rate and for stopping.
+    # A GAN has two. They share one forward pass, and are applied at the same time.
+    updates: ClassVar[tuple[Update, ...]] = (Update(),)
+
+    @property
+    def padded(self) -> bool:
+        """Whether utterance `i` of a batch has lane `i` to itself, from the first frame on."""
+        return False
+
+    @property
+    def reads_phones(self) -> bool:
+        return False
 
     @property
     def starts_from(self) -> tuple["Stage", ...]:
@@ -98,6 +121,14 @@ class Stage(abc.ABC):
     @abc.abstractmethod
     def loss_weights(self, config: Config) -> dict[str, float]:
         """A factor for each term of `loss`."""
+
+    def idle_terms(self, settings: Training, epoch: int) -> tuple[str, ...]:
+        """Those that weigh nothing in that epoch, counted from 0."""
+        return ()
+
+    def constants(self, prepared: Prepared, training: Int[np.ndarray, " _"]) -> Weights:
+        """Arrays that it takes from a fold's training utterances, and stores with its weights."""
+        return {}
 
     @abc.abstractmethod
     def init(self, key: PRNGKeyArray, inherited: Weights, batch: Batch) -> Weights:

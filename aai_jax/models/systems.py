@@ -26,6 +26,14 @@ class System:
         return self.stage.ancestry() if self.stage else []
 
     @property
+    def padded(self) -> bool:
+        return bool(self.stage and self.stage.padded)
+
+    @property
+    def reads_phones(self) -> bool:
+        return bool(self.stage and self.stage.reads_phones)
+
+    @property
     def ssl(self) -> bool:
         return self.name.endswith(SSL_SUFFIX)
 

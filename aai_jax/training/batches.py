@@ -33,6 +33,7 @@ class DeviceCorpus(NamedTuple):
     origins: Float[Any, "utterance channel"]
     present: Bool[Any, "utterance channel"] | None = None  # None if no channel is absent.
     ssl: SslRows | None = None
+    phones: Float[Any, "row 1"] | None = None
 
     @classmethod
     def of(
@@ -41,6 +42,7 @@ class DeviceCorpus(NamedTuple):
         origins: Float[np.ndarray, "utterance channel"],
         *,
         ssl: bool = True,
+        phones: bool = False,
     ) -> Self:
         """Still on the host, until it is put on a device."""
         present = None if prepared.present.all() else prepared.present
@@ -48,7 +50,10 @@ class DeviceCorpus(NamedTuple):
         if ssl and prepared.ssl:
             shifts = (2 * prepared.ssl.first_rows - prepared.rows[:, 0]).astype(np.int32)
             rows = SslRows(tuple(map(np.asarray, prepared.ssl.layers)), shifts)
-        return cls(np.asarray(prepared.frames), origins.astype(np.float32), present, rows)
+        codes = None
+        if phones and prepared.phones is not None:
+            codes = prepared.phones[:, None].astype(np.float32)
+        return cls(np.asarray(prepared.frames), origins.astype(np.float32), present, rows, codes)
 
 
 def raw_batch(
@@ -74,6 +79,9 @@ def assemble(
     compute: Compute,
     statistics: Mapping[str, Array],
 ) -> Batch:
-    ssl = reads_ssl(statistics)
-    lanes, speech, targets, present = raw_batch(corpus, table, grid, compute, ssl=ssl)
-    return standardised(lanes, speech, targets, statistics, present)
+    raw = raw_batch(corpus, table, grid, compute, ssl=reads_ssl(statistics))
+    batch = standardised(raw.lanes, raw.speech, raw.ema, statistics, raw.present)
+    if corpus.phones is None:
+        return batch
+    codes = raw.lanes.gather(corpus.phones, table[:, Column.FIRST_ROW])
+    return batch._replace(phones=codes[..., 0].astype(jnp.int32))

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from aai_jax.config import Engine
+from aai_jax.errors import InputError
 from aai_jax.kernels.lanes import TILE
 from aai_jax.models.losses import Term
 from aai_jax.training import hosts
@@ -57,6 +58,8 @@ class _Run:
     def __init__(self, job: Job, settings: Engine, listener: Listener) -> None:
         self.job, self.listener = job, listener
         self.queue = [member for member in job.members if not member.progress.stopped]
+        if job.stage.padded:  # Its lanes are fixed, so sharing them out would save nothing.
+            settings = settings.model_copy(update={"data_shards": 1})
         self.settings, self.needs = settings, job.needs(cache=settings.cache_encodings)
         # One CPU device rounds otherwise than several, so a resumed run keeps its first layout.
         members = job.members if job.step.compute.backend == "cpu" else self.queue
@@ -98,7 +101,7 @@ class _Run:
         saved = capacity.time(len(members)) - smaller.time(len(members))
         steps = max(map(_steps_ahead, members))
         grid = self.job.step.grid
-        step_work = 3 * self.job.stage.cost[0] * grid.tiles * TILE * grid.lanes
+        step_work = 3 * self.job.stage.cost[0] * self.job.training_tiles * TILE * grid.lanes
         if saved * steps * step_work > COMPILATION_WORK:
             self.queue = members
             self.slots.release()
@@ -114,9 +117,11 @@ class _Run:
         for name in before:
             first, second = (terms[name].total[..., ::2] for terms in (before, after))
             if not np.allclose(first, second, rtol=1e-5, atol=1e-6, equal_nan=True):
-                raise ValueError(
-                    f"In stage {self.job.stage.name}, one utterance changes another's {name}. "
-                    "Widen the stage's gap, and mask frames before every convolution."
+                stage = self.job.stage
+                cure = "Widen the stage's gap, and mask frames before every convolution."
+                raise InputError(
+                    f"In stage {stage.name}, one utterance changes another's {name}. "
+                    + ("Let no layer work along the axis of utterances." if stage.padded else cure)
                 )
 
     def run_chunk(self) -> None:
@@ -183,8 +188,12 @@ class _Run:
     def to_the_end(self, checkpoints: Checkpoints, signals: Signals, deadline: float) -> None:
         next_save = time.monotonic() + self.settings.checkpoint_seconds
         while self.slots.members:
+            started = time.monotonic()
             self.run_chunk()
             self.end_epochs()
+            share = (time.monotonic() - started) / len(self.slots.members)
+            for member in self.slots.members.values():
+                member.progress.seconds += share
             self.retire_stopped()
             now = time.monotonic()
             self.chunk_steps, due, late, signal = hosts.largest(

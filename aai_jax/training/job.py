@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from aai_jax.config import PaddedTraining
 from aai_jax.features.prepared import Prepared
 from aai_jax.kernels.lanes import Compute, Grid
 from aai_jax.models.stage import Stage, Weights, reads_ssl
@@ -17,7 +18,7 @@ from aai_jax.protocol.splits import stable_hash
 from aai_jax.training.batches import DeviceCorpus
 from aai_jax.training.capacity import Needs, tree_bytes
 from aai_jax.training.member import Member
-from aai_jax.training.packing import Column, common_grid
+from aai_jax.training.packing import Column, common_grid, padded_compute
 from aai_jax.training.planner import Planner
 from aai_jax.training.step import Cache, Knobs, Shared, State, Step
 
@@ -26,6 +27,11 @@ WEIGHT_COPIES = 8  # Trained, best, two moments, the gradient, and some for upda
 
 def _shapes(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), tree)
+
+
+def _crop(member: Member) -> int:
+    own = member.settings
+    return (own if isinstance(own, PaddedTraining) else PaddedTraining()).crop_frames
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -49,7 +55,7 @@ class Job:
     ) -> None:
         self.stage, self.members = stage, members
         ssl = reads_ssl(members[0].inherited["statistics"])
-        self.corpus = DeviceCorpus.of(prepared, origins, ssl=ssl)
+        self.corpus = DeviceCorpus.of(prepared, origins, ssl=ssl, phones=stage.reads_phones)
         self.keys = {m: stable_hash(stage.name, m.fold.held_out, m.seed) for m in members}
         self.planners = {
             member: Planner(
@@ -60,14 +66,20 @@ class Job:
                 gap=stage.gap,
                 jitter=jitter,
                 fixed_edges=bool(stage.starts_from),
+                crop=_crop(member) if stage.padded else None,
             )
             for member in members
         }
-        self.step = Step(stage, common_grid(p.packing for p in self.planners.values()), compute)
+        training = [planner.packing for planner in self.planners.values()]
+        grid = common_grid([*training, *(p.validation_packing for p in self.planners.values())])
+        self.step = Step(stage, grid, padded_compute(compute) if stage.padded else compute)
+        self.training_tiles = common_grid(training).tiles  # Crops need fewer than validation.
         self._table = jax.ShapeDtypeStruct((self.step.grid.utterances, len(Column)), np.int32)
 
     def knobs(self, member: Member) -> Knobs:
-        return member.knobs(self.keys[member])
+        knobs = member.knobs(self.keys[member])
+        idle = self.stage.idle_terms(member.settings, member.progress.epochs)
+        return knobs._replace(loss_weights=knobs.loss_weights | dict.fromkeys(idle, np.float32(0)))
 
     def _init_arguments(self, member: Member) -> tuple[Any, ...]:
         """No weight depends on the batch or the route, and the CPU's is the quickest to trace."""
@@ -97,7 +109,8 @@ class Job:
     def needs(self, *, cache: bool) -> Needs:
         """An upper estimate: what the backward pass keeps, before the compiler fuses any away."""
         member, compute = self.members[0], Compute(self.step.compute.dtype)
-        step = dataclasses.replace(self.step.one_pass, compute=compute)  # Quicker to trace.
+        grid = self.step.one_pass.grid._replace(tiles=self.training_tiles)
+        step = dataclasses.replace(self.step, grid=grid, compute=compute)  # Quicker to trace.
 
         def kept(trained: Weights, *others: Any) -> Any:
             return jax.vjp(lambda own: step.loss(own, *others), trained, has_aux=True)[1]

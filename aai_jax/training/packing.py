@@ -1,6 +1,7 @@
 """Packs utterances into batches of a fixed shape, on the host. The device gets index tables."""
 
 import collections
+import dataclasses
 import enum
 import heapq
 import math
@@ -10,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from aai_jax.kernels.lanes import HOPPER_LANES, Grid, tiles_needed
+from aai_jax.kernels.lanes import HOPPER_LANES, Compute, Grid, tiles_needed
 
 LOOK_AHEAD = 8  # Utterances that may fail to fit before a batch is closed.
 FEWEST_FOR_MANY_LANES = 4 * HOPPER_LANES  # Fewer utterances a lane would pack badly.
+WHOLE_UTTERANCE_LANES = 16  # Of a padded batch that is not cropped, so that attention fits.
 
 
 class Column(enum.IntEnum):
@@ -56,6 +58,17 @@ def size_packing(
     largest = tiles_needed(np.array([longest]), gap).item()
     depth = min(math.ceil(budget / lanes), math.ceil(len(lengths) / lanes) * largest)
     return Packing(lanes, max(depth, largest), budget, places, gap, margin=int(many_lanes))
+
+
+def padded_packing(longest: int, lanes: int) -> Packing:
+    """As `pack` takes the emptiest lane, each utterance gets the lane of its place."""
+    depth = tiles_needed(np.array([longest]), 0).item()
+    return Packing(lanes, depth, lanes * depth, places=lanes, gap=0, margin=0)
+
+
+def padded_compute(compute: Compute) -> Compute:
+    """A padded batch lacks the margin that the Hopper kernels need."""
+    return dataclasses.replace(compute, backend="cuda") if compute.backend == "hopper" else compute
 
 
 def common_grid(packings: Iterable[Packing]) -> Grid:

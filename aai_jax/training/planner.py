@@ -8,7 +8,15 @@ from jaxtyping import Int
 from aai_jax.features.prepared import Prepared
 from aai_jax.kernels.lanes import TILE, Grid
 from aai_jax.protocol.splits import Fold
-from aai_jax.training.packing import Column, Spans, Tables, pack, size_packing
+from aai_jax.training.packing import (
+    WHOLE_UTTERANCE_LANES,
+    Column,
+    Spans,
+    Tables,
+    pack,
+    padded_packing,
+    size_packing,
+)
 
 
 def speech_spans(prepared: Prepared, utterances: Int[np.ndarray, " utterance"]) -> Spans:
@@ -21,7 +29,10 @@ def speech_spans(prepared: Prepared, utterances: Int[np.ndarray, " utterance"]) 
 
 
 class Planner:
-    """With `fixed_edges` each utterance is jittered once, so that its encodings can be kept."""
+    """With `fixed_edges` each utterance is jittered once, so that its encodings can be kept.
+
+    With `crop`, batches are padded, and training takes at most so many frames of an utterance.
+    """
 
     def __init__(
         self,
@@ -33,11 +44,19 @@ class Planner:
         gap: int,
         jitter: int,
         fixed_edges: bool,
+        crop: int | None = None,
     ) -> None:
         self._prepared, self._fold, self._seed = prepared, fold, seed
-        self._jitter, self._fixed_edges = jitter, fixed_edges
+        self._jitter, self._fixed_edges, self._crop = jitter, fixed_edges, crop
         longest = int(np.ptp(prepared.rows[np.r_[fold.training, fold.validation]], axis=1).max())
-        self.packing = size_packing(prepared.lengths[fold.training], longest, batch_size, gap)
+        if crop is None:
+            self.packing = size_packing(prepared.lengths[fold.training], longest, batch_size, gap)
+            self.validation_packing = self.packing
+        else:
+            self.packing = padded_packing(min(crop, longest), batch_size)
+            self.validation_packing = padded_packing(
+                longest, min(batch_size, WHOLE_UTTERANCE_LANES)
+            )
 
     def _jittered(self, draw: int) -> Spans:
         """Edges move out into the margin, or in by at most a quarter of the speech."""
@@ -50,6 +69,10 @@ class Planner:
         spans[:, Column.LENGTH] = (
             np.clip(end + late, end - quarter, last) - spans[:, Column.FIRST_ROW]
         )
+        if self._crop:
+            spare = (spans[:, Column.LENGTH] - self._crop).clip(0)
+            spans[:, Column.FIRST_ROW] += rng.integers(spare + 1)
+            spans[:, Column.LENGTH] -= spare
         return spans
 
     def epoch(self, number: int) -> Tables:
@@ -58,7 +81,8 @@ class Planner:
 
     @functools.cached_property
     def validation(self) -> Tables:
-        return pack(speech_spans(self._prepared, self._fold.validation), self.packing)
+        tables = pack(speech_spans(self._prepared, self._fold.validation), self.validation_packing)
+        return np.pad(tables, ((0, 0), (0, self.packing.places - tables.shape[1]), (0, 0)))
 
     @functools.cached_property
     def everything(self) -> Tables:

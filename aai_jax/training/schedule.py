@@ -19,6 +19,8 @@ class Progress:
     best_score: float | None = None
     best_epoch: int = 0  # Counted from 1; 0 means that there are no weights to keep.
     stopped: Literal["epochs", "patience", "diverged", "pruned"] | None = None
+    # Its share of the clock time of steps and validation, among the members trained with it.
+    seconds: float = dataclasses.field(default=0.0, compare=False)
 
     @property
     def epochs(self) -> int:

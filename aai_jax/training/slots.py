@@ -40,7 +40,7 @@ class Slots:
         self._split = NamedSharding(self._mesh, SPLIT)
         self._corpus = hosts.put(job.corpus, NamedSharding(self._mesh, WHOLE))
         self._cache = jax.tree.map(self._blank_rows, job.encodings) if capacity.cached else None
-        self._shard_tiles = job.step.grid.tiles if capacity.shards == 1 else 0
+        self._shard_tiles = job.training_tiles if capacity.shards == 1 else 0
         if capacity.shards > 1:
             self._shared_out(job.planners[job.members[0]].epoch(0))
         self.programs = make_programs(job.step, self._mesh, self._shard_tiles)

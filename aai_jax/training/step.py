@@ -2,20 +2,22 @@
 
 import dataclasses
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from aai_jax.kernels.lanes import Compute, Grid, lane_after_lane
 from aai_jax.kernels.noise import Noise, derive
 from aai_jax.models.losses import Term
-from aai_jax.models.stage import Batch, Encodings, Stage, Weights, in_millimetres
+from aai_jax.models.stage import Batch, Encodings, Stage, Update, Weights, in_millimetres
 from aai_jax.protocol import metrics
 from aai_jax.training.batches import DeviceCorpus, Table, assemble
-from aai_jax.training.packing import Column
+from aai_jax.training.packing import WHOLE_UTTERANCE_LANES, Column
 
 Scalar = Float[Array, ""]
 Sums = dict[str, tuple[Scalar, Scalar]]
@@ -70,6 +72,21 @@ def _part(table: Table, index: Array, lanes: int) -> Table:
     return jnp.where(group[:, None] == index, table.at[:, Column.LANE].set(lane), 0)
 
 
+def _own(update: Update, weights: Weights) -> Weights:
+    return {part: weights[part] for part in update.parts or weights}
+
+
+def _adam(update: Update, state: State, gradient: Weights, knobs: Knobs) -> State:
+    """The new state of the update's parts."""
+    trained, gradient, *moments = (_own(update, own) for own in (state[0], gradient, *state[1:3]))
+    gradient = optax.tree.add_scale(gradient, knobs.weight_decay, trained)
+    before = optax.ScaleByAdamState(state.steps, *moments)
+    change, (steps, first, second) = optax.scale_by_adam(*update.betas).update(gradient, before)
+    decay = knobs.decoupled_weight_decay + update.weight_decay
+    change = optax.tree.add_scale(change, decay, trained)
+    return State(optax.tree.add_scale(trained, -knobs.learning_rate, change), first, second, steps)
+
+
 @dataclasses.dataclass(frozen=True)
 class Step:
     stage: Stage
@@ -96,7 +113,7 @@ class Step:
         encodings = {name: batch.lanes.gather(rows, row) for name, rows in frames.items()}
         return batch, encodings | {name: rows[place] for name, rows in utterances.items()}
 
-    def loss(
+    def losses(
         self,
         trained: Weights,
         frozen: Weights,
@@ -104,29 +121,42 @@ class Step:
         shared: Shared,
         table: Table,
         counts: dict[str, Scalar] | None = None,
-    ) -> tuple[Scalar, Sums]:
-        """If the table is only part of a batch, `counts` are the whole batch's, to divide by."""
+    ) -> tuple[list[Scalar], Sums]:
+        """One for each update. For part of a batch, `counts` are the whole's, to divide by."""
         noise = Noise(derive(knobs.key, table[:, Column.IDENTITY]), knobs.dropout)
         terms, _ = self.stage.loss(frozen | trained, *self._inputs(shared, frozen, table), noise)
         sums = {name: (term.total.sum(), term.weight.sum()) for name, term in terms.items()}
-        weighted = [
-            weight * sums[name][0] / jnp.maximum(counts[name] if counts else sums[name][1], 1)
+        weighted = {
+            name: weight * sums[name][0] / jnp.maximum(counts[name] if counts else sums[name][1], 1)
             for name, weight in knobs.loss_weights.items()
-        ]
-        return jnp.stack(weighted).sum(), sums
+        }
+        chosen = ([weighted[name] for name in u.terms or weighted] for u in self.stage.updates)
+        return [jnp.stack(own).sum() for own in chosen], sums
+
+    def loss(self, *arguments: Any) -> tuple[Scalar, Sums]:
+        """The first update's."""
+        losses, sums = self.losses(*arguments)
+        return losses[0], sums
+
+    def _differentiate(self, trained: Weights, *others: Any) -> tuple[Weights, Sums]:
+        """Each part's gradient is that of its own update's loss."""
+        losses, pull_back, sums = jax.vjp(lambda w: self.losses(w, *others), trained, has_aux=True)
+        gradient: Weights = {}
+        for update, seeds in zip(self.stage.updates, np.eye(len(losses), dtype="f4"), strict=True):
+            gradient |= _own(update, *pull_back(list(seeds)))
+        return gradient, sums
 
     @property
     def one_pass(self) -> "Step":
-        """What is differentiated at once. A CPU takes a lane at a time, which fits its caches."""
-        lanes = 1 if self.compute.backend == "cpu" else self.grid.lanes
+        """What is differentiated at once. A CPU takes a lane at a time, which fits its caches,
+        but a recurrence needs all lanes for its products to pay."""
+        lanes = 1 if self.compute.backend == "cpu" and not self.stage.padded else self.grid.lanes
         return dataclasses.replace(self, grid=self.grid._replace(lanes=lanes))
 
     def gradient(
         self, trained: Weights, frozen: Weights, knobs: Knobs, shared: Shared, table: Table
     ) -> tuple[Weights, Sums]:
-        of_part = functools.partial(
-            jax.grad(self.one_pass.loss, has_aux=True), trained, frozen, knobs, shared
-        )
+        of_part = functools.partial(self.one_pass._differentiate, trained, frozen, knobs, shared)
         if self.one_pass == self and not self.sharded:
             return of_part(table)
         axes = (DATA,) * self.sharded
@@ -148,17 +178,18 @@ class Step:
     ) -> tuple[State, Sums]:
         knobs = knobs._replace(key=derive(knobs.key, state.steps))
         gradient, sums = self.gradient(state.trained, frozen, knobs, shared, table)
-        gradient = optax.tree.add_scale(gradient, knobs.weight_decay, state.trained)
-        moments = optax.ScaleByAdamState(state.steps, state.first_moment, state.second_moment)
-        change, (steps, first, second) = optax.scale_by_adam().update(gradient, moments)
-        change = optax.tree.add_scale(change, knobs.decoupled_weight_decay, state.trained)
-        trained = optax.tree.add_scale(state.trained, -knobs.learning_rate, change)
-        return State(trained, first, second, steps), sums
+        parts = (_adam(update, state, gradient, knobs) for update in self.stage.updates)
+        *trees, steps = zip(*parts, strict=True)
+        trained, first, second = (functools.reduce(operator.or_, own) for own in trees)
+        return State(trained, first, second, steps[0]), sums
 
     def validate(
         self, trained: Weights, frozen: Weights, shared: Shared, table: Table
     ) -> dict[str, Term]:
         """Each utterance's loss terms without noise, and its scores if the stage watches them."""
+        if self.stage.padded and len(table) > (lanes := WHOLE_UTTERANCE_LANES):
+            narrow = dataclasses.replace(self, grid=Grid(self.grid.tiles, lanes, lanes))
+            return narrow.validate(trained, frozen, shared, table[:lanes])
         batch, encodings = self._inputs(shared, frozen, table)
         terms, output = self.stage.loss(frozen | trained, batch, encodings, None)
         if self.stage.watches == "loss":
