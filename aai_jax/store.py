@@ -23,7 +23,7 @@ class Description(pydantic.BaseModel, frozen=True):
 
     system: str
     channels: tuple[str, ...]
-    inputs: tuple[Literal["mfcc", "ssl"], ...]
+    inputs: tuple[Literal["mfcc", "ssl", "phones"], ...]
     front_end: FrontEnd
     data: Data
     network: Network

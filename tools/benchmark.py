@@ -30,6 +30,7 @@ FEATURE_GROUPS = (
     "fricatives",
     "checking",
     "inverting",
+    "rivals",
 )  # Modules with a function `rows`.
 GROUPS = (*GPU_GROUPS, "prepare", "tenfold", "precision", *FEATURE_GROUPS)
 COLUMNS = ("seconds", "peer", "peer_seconds", "ratio", "compile_seconds", "peak_bytes")

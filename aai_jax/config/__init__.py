@@ -1,6 +1,7 @@
 """Typed settings. Config files import them from here."""
 
 from aai_jax.config.settings import (
+    AddedTraining,
     Config,
     Data,
     DualPathTraining,
@@ -15,6 +16,7 @@ from aai_jax.config.settings import (
 from aai_jax.config.sweep import Parameter, SweepConfig
 
 __all__ = [
+    "AddedTraining",
     "Config",
     "Data",
     "DualPathTraining",

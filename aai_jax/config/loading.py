@@ -4,6 +4,7 @@ import difflib
 import functools
 import operator
 import runpy
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -109,6 +110,7 @@ def _locate(path: Path) -> Path:
 def load_config(path: Path, *, demo: bool) -> tuple[Any, bool]:
     """The file's config, and whether that is its demo preset, which a file need not have."""
     path = _locate(path)
+    sys.path.append(beside := str(path.parent.absolute()))  # So that it can import a model's file.
     try:
         names = runpy.run_path(str(path))
         demo = demo and "get_demo_config" in names
@@ -117,6 +119,8 @@ def load_config(path: Path, *, demo: bool) -> tuple[Any, bool]:
         raise InputError(f"{path}: {_explain(error)}") from error
     except Exception as error:  # The file is the user's own code.
         raise InputError(f"{path} failed with {error!r}. Correct the file.") from error
+    finally:
+        sys.path.remove(beside)
     if type(config) not in KINDS:
         raise InputError(f"{path} needs a get_config() that returns a Config, as dp_vae.py has.")
     return config, demo

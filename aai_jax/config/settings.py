@@ -12,6 +12,10 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Weight = Annotated[float, Field(ge=0)]
 Width = Annotated[int, Field(ge=1, le=4096)]
 Blocks = Annotated[int, Field(ge=1, le=64)]
+Duration = Annotated[int, Field(ge=2, le=90)]
+BatchSize = Annotated[int, Field(ge=1, le=4096)]
+Crop = Annotated[int, Field(ge=16)]
+Rate = Annotated[float, Field(gt=0)]
 
 
 def _odd(taps: int) -> int:
@@ -90,6 +94,52 @@ class Data(Settings, frozen=True):
     checks: bool = True
 
 
+class BiLstmNetwork(Settings, frozen=True):
+    """A rival's sizes and training default to the published ones. docs/rivals.md explains them."""
+
+    width: Width = 300
+    layers: Blocks = 2
+    taps: Taps = 11
+
+
+class DecompositionNetwork(Settings, frozen=True):
+    width: Width = 128
+    blocks: Blocks = 6
+    bank_taps: Annotated[tuple[Taps, ...], Field(min_length=1)] = (1, 3, 3, 5, 5, 7, 7, 9)
+
+
+class SafnNetwork(Settings, frozen=True):
+    features: Width = 78
+    lips_width: Width = 150
+    tongue_width: Width = 100
+    branch_width: Width = 20
+    layers: Blocks = 3
+
+
+class SpnNetwork(Settings, frozen=True):
+    width: Width = 150
+    layers: Blocks = 3
+    cascade_width: Width = 128
+    decomposed_width: Width = 100
+    attention_layers: Blocks = 6
+    heads: Blocks = 8
+    head_size: Width = 64
+
+
+class McadNetwork(Settings, frozen=True):
+    width: Width = 256
+    blocks: Blocks = 8
+    heads: Blocks = 8
+    durations: Annotated[tuple[Duration, ...], Field(min_length=1)] = (6, 9, 10, 15, 18)
+    judge_blocks: Blocks = 6
+
+    @pydantic.model_validator(mode="after")
+    def _whole_heads(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("heads must divide width")
+        return self
+
+
 class Network(Settings, frozen=True):
     """Sizes of the modules. The defaults are the paper's."""
 
@@ -106,6 +156,11 @@ class Network(Settings, frozen=True):
     decoder_residual: bool = True
     sigma: Literal["deviation", "variance"] = "deviation"
     distance: Literal["l1", "l2"] = "l1"
+    bilstm: BiLstmNetwork = BiLstmNetwork()
+    decomposition: DecompositionNetwork = DecompositionNetwork()
+    safn: SafnNetwork = SafnNetwork()
+    spn: SpnNetwork = SpnNetwork()
+    mcad: McadNetwork = McadNetwork()
 
 
 class Training(Settings, frozen=True):
@@ -138,14 +193,61 @@ class DualPathTraining(Training, frozen=True):
 class PaddedTraining(Training, frozen=True):
     """Of a stage that takes one utterance a lane. Every lane is as long as the longest crop."""
 
-    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
+    learning_rate: Rate = 1e-3
     epochs: PositiveInt = 50
-    batch_size: Annotated[int, Field(ge=1, le=4096)] = 16
+    batch_size: BatchSize = 16
     dropout: Share = 0.0
     weight_decay: Weight = 0.0
     plateau_epochs: PositiveInt = 2
     patience_epochs: PositiveInt = 5
-    crop_frames: Annotated[int, Field(ge=16)] = 400  # A longer utterance gives a random excerpt.
+    crop_frames: Crop = 400  # A longer utterance gives a random excerpt.
+
+
+class BiLstmTraining(PaddedTraining, frozen=True):
+    batch_size: BatchSize = 10
+    plateau_epochs: PositiveInt = 1
+    correlation_weight: Weight = 900.0
+
+
+class DecompositionTraining(VaeTraining, frozen=True):
+    learning_rate: Rate = 1e-3
+    epochs: PositiveInt = 50
+    batch_size: BatchSize = 5
+    dropout: Share = 0.0
+    plateau_epochs: PositiveInt = 2
+    patience_epochs: PositiveInt = 5
+    kl_weight: Weight = 0.15  # The published 1:1 between means, in terms of our sums.
+
+
+class SafnTraining(PaddedTraining, frozen=True):
+    batch_size: BatchSize = 4
+
+
+class SpnTraining(PaddedTraining, frozen=True):
+    learning_rate: Rate = 1e-4
+    epochs: PositiveInt = 20
+    batch_size: BatchSize = 5
+    dropout: Share = 0.1
+    crop_frames: Crop = 300
+
+
+class McadTraining(PaddedTraining, frozen=True):
+    learning_rate: Rate = 3e-4
+    epochs: PositiveInt = 250
+    batch_size: BatchSize = 116
+    dropout: Share = 0.1
+    plateau_epochs: PositiveInt = 50
+    plateau_factor: Annotated[float, Field(gt=0, le=1)] = 0.8
+    patience_epochs: PositiveInt = 250
+    crop_frames: Crop = 90
+    plain_epochs: NonNegativeInt = 128  # Before the discriminator joins: 10,400 steps on HPRC.
+    adversarial_weight: Weight = 1.0
+
+
+class AddedTraining(PaddedTraining, frozen=True):
+    """Of a model from outside the package, which sets its own dropout."""
+
+    source: str = ""  # A run fills in a digest of the model's file.
 
 
 class Engine(Settings, frozen=True):
@@ -160,8 +262,9 @@ class Engine(Settings, frozen=True):
 
 
 class Config(Settings, frozen=True):
-    systems: tuple[str, ...] = ()  # Rows of the table; empty means all.
+    systems: tuple[str, ...] = ()  # Rows of the table; empty means DP-VAE's, and the floors.
     system: str = "DP-VAE"  # The one that is stored as the model.
+    baseline: str = ""  # If set, the table pairs every system with this one, and gives costs.
     corpus: str = ""  # What aai download has fetched, to train on when there is no --data.
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0,)
     tuned_on: tuple[str, ...] = ()  # Speakers whose data chose these settings, in a sweep.
@@ -171,6 +274,12 @@ class Config(Settings, frozen=True):
     network: Network = Network()
     vae: VaeTraining = VaeTraining()
     dual_path: DualPathTraining = DualPathTraining()
+    bilstm: BiLstmTraining = BiLstmTraining()
+    decomposition: DecompositionTraining = DecompositionTraining()
+    safn: SafnTraining = SafnTraining()
+    spn: SpnTraining = SpnTraining()
+    mcad: McadTraining = McadTraining()
+    added: dict[str, AddedTraining] = {}  # By the name that a model registered.
     engine: Engine = Engine()
 
     @property

@@ -8,7 +8,17 @@ from pydantic import Field, NonNegativeInt
 
 from aai_jax.config.settings import Config, Settings, Weight
 
-SWEPT_SECTIONS = ("network", "vae", "dual_path")
+SWEPT_SECTIONS = (
+    "network",
+    "vae",
+    "dual_path",
+    "bilstm",
+    "decomposition",
+    "safn",
+    "spn",
+    "mcad",
+    "added",
+)
 MOST_TRIALS = 10_000
 
 

@@ -1,6 +1,7 @@
 """Scores a system on held-out speakers, utterance by utterance."""
 
 import functools
+import timeit
 from typing import NamedTuple
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from aai_jax.evaluation.parameters import Watched
 from aai_jax.features.prepared import Prepared
 from aai_jax.features.targets import Origins
 from aai_jax.kernels.lanes import Compute, Grid
@@ -15,6 +17,7 @@ from aai_jax.models import floors
 from aai_jax.models.stage import Weights, in_millimetres
 from aai_jax.models.systems import System
 from aai_jax.protocol import metrics
+from aai_jax.protocol.channels import FRAME_RATE
 from aai_jax.protocol.splits import Fold
 from aai_jax.training.batches import DeviceCorpus, Table, assemble, raw_batch
 from aai_jax.training.packing import (
@@ -100,6 +103,20 @@ class Scorer:
         by_place = np.stack(jax.device_get([_score_batch(*fixed, table) for table in tables]))
         order = occupied(tables)[:, Column.UTTERANCE].argsort()
         return by_place[tables[..., Column.LENGTH] > 0][order]
+
+    def costs(self, system: System, weights: Weights, utterances: Indices) -> dict[str, float]:
+        """Its parameters, and seconds of speech scored in a second, in the quickest of 3 passes."""
+        layout, tables = self._batches(utterances, system.gap, system.padded)
+        watched, table = Watched(jax.device_put(weights)), tables[0]
+        fixed = system, layout, dict(watched), self._corpus, self._postures, table
+        seconds = timeit.repeat(
+            lambda: _score_batch(*fixed).block_until_ready(), number=1, repeat=3
+        )
+        jax.eval_shape(
+            functools.partial(_score_batch.__wrapped__, system, layout, watched), *fixed[3:]
+        )
+        speech = float(table[:, Column.LENGTH].sum()) / FRAME_RATE
+        return {"parameters": watched.parameters(), "times_real_time": speech / min(seconds)}
 
     def of_fold(self, system: System, weights: Weights, fold: Fold) -> Scores:
         """Of the whole corpus: NaN but for the fold's test set and the channels that it learnt."""

@@ -68,7 +68,7 @@ class Adaptation(Experiment):
     def systems(self) -> list[System]:
         own = self.model.system
         assert own.stage is not None
-        before = System(BEFORE, own.predict, own.gap)
+        before = System(BEFORE, own.predict, own.gap, like=own.stage)
         return [before, System(AFTER, own.predict, own.gap, FineTuning(own.stage))]
 
     @property

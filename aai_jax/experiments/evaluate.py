@@ -14,7 +14,7 @@ from aai_jax.errors import InputError
 from aai_jax.evaluation import results
 from aai_jax.evaluation.predictions import in_place_of_features
 from aai_jax.evaluation.scoring import MEASURES, Scorer, Scores
-from aai_jax.experiments.run import add_ssl
+from aai_jax.experiments.run import add_ssl, require_phones
 from aai_jax.features.preparation import prepare
 from aai_jax.features.prepared import Prepared
 from aai_jax.features.sources import Sources
@@ -101,6 +101,7 @@ def evaluate_model(model: Model, corpus: Corpus, display: Display, *, held_out: 
     data = description.data
     corpus = in_channels_of(model, corpus)
     prepared = _prepared(corpus, description.front_end, data, display)
+    require_phones(prepared, corpus, [model.system])
     if description.ssl:
         settings = description.front_end, data, description.ssl
         prepared = add_ssl(prepared, corpus, settings, display)

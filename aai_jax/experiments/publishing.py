@@ -55,9 +55,14 @@ def _inspected(
     experiment: Experiment, system: System, weights: Weights, indices: Sequence[int]
 ) -> dict[int, network.Inspection]:
     weights, found = jax.device_put(weights), dict[int, network.Inspection]()
-    for batch in network.plan(experiment.prepared.lengths[indices].tolist(), system.gap):
+    for batch in network.plan(
+        experiment.prepared.lengths[indices].tolist(), system.gap, padded=system.padded
+    ):
         own = [indices[item] for item in batch]
         features = [_speech(experiment, system, index) for index in own]
+        if system.reads_phones and (codes := experiment.prepared.phones) is not None:
+            spans = experiment.prepared.rows[own, 1:3]
+            features = [np.c_[x, codes[a:b]] for x, (a, b) in zip(features, spans, strict=True)]
         found.update(zip(own, network.inspect(system, weights, features), strict=True))
     return found
 
@@ -83,7 +88,7 @@ def _embeddings(
     experiment: Experiment, system: System, indices: Sequence[int]
 ) -> dict[str, np.ndarray]:
     """Of one model, since the folds' spaces cannot be compared."""
-    if system.stage is None or not indices:
+    if not system.embeds or not indices:
         return {}
     folder = experiment.workdir.folder / "model"
     weights = store.read_arrays(folder / store.read_description(folder).weights)

@@ -1,5 +1,6 @@
 """The main job: from a folder of recordings to a table, results and a model."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,27 +21,33 @@ from aai_jax.features.preparation import prepare
 from aai_jax.features.prepared import Prepared
 from aai_jax.features.self_supervised import with_ssl
 from aai_jax.kernels.backend import choose_compute
-from aai_jax.models.systems import registered_systems
+from aai_jax.models import added
+from aai_jax.models.systems import USUAL, System, registered_systems
 from aai_jax.protocol.channels import FRAME_RATE
-from aai_jax.report import table
+from aai_jax.report import comparison, table
 from aai_jax.report.display import Display
 
 
 def with_systems_spelt_out(config: Config) -> Config:
+    """And with a section for each added model among them, which is tried before any training."""
     known = registered_systems(config.network)
     plain = [name for name, system in known.items() if not system.ssl]
-    for name in (*config.systems, config.system):
+    for name in (*config.systems, config.system, *config.added):
         if name not in known:
             raise InputError(
                 f"There is no system {name}. Choose from {', '.join(plain)}, each also with "
-                f"{SSL_SUFFIX}."
+                f"{SSL_SUFFIX}. {added.CURE}"
             )
     if known[config.system].oracle:
         raise InputError(f"{config.system} needs EMA, so it cannot be the model. Choose another.")
-    usual = (name for name in plain if name != "linear")
-    systems = tuple(dict.fromkeys((*(config.systems or usual), config.system)))
+    systems = tuple(dict.fromkeys((*(config.systems or USUAL), config.system)))
+    sections = dict(config.added)
+    for stage in (known[name].stage for name in systems):
+        if isinstance(stage, added.AddedStage):
+            stage.check_padding()
+            sections[stage.key] = stage.settings(config).model_copy(update={"source": stage.source})
     return config.model_copy(
-        update={"systems": systems, "seeds": tuple(dict.fromkeys(config.seeds))}
+        update={"systems": systems, "seeds": tuple(dict.fromkeys(config.seeds)), "added": sections}
     )
 
 
@@ -54,6 +61,18 @@ def add_ssl(
         display.status("Computing features", share, settings[-1].model)
 
     return with_ssl(prepared, corpus, *settings, progress)
+
+
+def require_phones(prepared: Prepared, corpus: Corpus, systems: Iterable[System | None]) -> None:
+    if not (names := [system.name for system in systems if system and system.reads_phones]):
+        return
+    assert prepared.phones is not None
+    labelled = np.array([prepared.phones[start:end].any() for start, end in prepared.rows[:, 1:3]])
+    if not labelled.all():
+        raise InputError(
+            f"{names[0]} reads phone labels, and {(~labelled).sum()} utterances in {corpus.folder} "
+            f"have none, such as {prepared.names[~labelled][0]}. Label them, or use other systems."
+        )
 
 
 def prepare_and_report(corpus: Corpus, config: Config, display: Display) -> Prepared:
@@ -74,6 +93,11 @@ def prepare_and_report(corpus: Corpus, config: Config, display: Display) -> Prep
             f"{corpus.folder} holds one usable sentence by one speaker, {speakers[0]}. Scoring "
             "holds out a speaker or some sentences, so give more of either."
         )
+    require_phones(
+        prepared,
+        corpus,
+        [registered_systems(config.network).get(name) for name in (*config.systems, config.system)],
+    )
     if config.uses_ssl:
         return add_ssl(prepared, corpus, (config.front_end, config.data, config.ssl), display)
     return prepared
@@ -95,11 +119,15 @@ def _announce(experiment: Experiment, display: Display) -> None:
         )
 
 
-def _show(results: dict[str, Any], notice: str, display: Display) -> None:
+def _show(results: dict[str, Any], folder: Path, notice: str, display: Display) -> None:
     display.clear_status()
     display.say("")
-    for line in filter(None, [notice, table.heading(results)]):
-        display.say(line)
+    if notice:
+        display.say(notice)
+    if results["config"]["baseline"]:
+        comparison.present([folder], "", folder / "tables", display)
+        return
+    display.say(table.heading(results))
     display.say(table.results_table(results))
     for line in table.footnotes(results):
         display.say(line)
@@ -111,6 +139,11 @@ def run(
     """Trains what the work folder lacks, and gives the results. `notice` goes above the table."""
     config, workdir = with_systems_spelt_out(config), Workdir(folder)
     config = workdir.check(config)  # Before the slow work; the data is compared after it.
+    if config.baseline not in ("", *config.systems):
+        raise InputError(
+            f"The baseline {config.baseline} is not among the systems. Add it, or set "
+            "--config.baseline to one of them."
+        )
     prepared = prepare_and_report(corpus, config, display)
     with (
         workdir.claim(config, prepared.fingerprint) as config,
@@ -122,7 +155,7 @@ def run(
         train_stages(experiment, display)
         outcome = Outcome(experiment)
         has_model, results = outcome.store_model(), outcome.store_results(display)
-        _show(results, notice, display)
+        _show(results, folder, notice, display)
         publish(experiment, corpus, results, display)
         if not has_model:
             raise InputError(

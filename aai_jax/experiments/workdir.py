@@ -10,16 +10,20 @@ from pathlib import Path
 import filelock
 
 from aai_jax import files, store
-from aai_jax.config import Config
+from aai_jax.config import AddedTraining, Config
 from aai_jax.config.loading import AnyConfig, flatten
+from aai_jax.config.settings import SSL_SUFFIX
 from aai_jax.errors import InputError
+from aai_jax.models import added
 from aai_jax.models.stage import Weights
+from aai_jax.models.systems import registered_systems
 from aai_jax.training.schedule import Progress
 
 FORMAT_VERSION = 1
 RECORD = "run.json"
 MAY_CHANGE = (
     "systems",
+    "baseline",
     "corpus",
     "engine.kernels",
     "engine.slots",
@@ -39,9 +43,26 @@ def _may_change(name: str) -> bool:
     return name == "seeds" or name.removeprefix("base.") in MAY_CHANGE  # A sweep has one seed.
 
 
+def _unused_sections(stored: Config) -> tuple[str, ...]:
+    """Those of rivals and added models that a folder lacks. They may join with any settings."""
+    known = registered_systems(stored.network)
+    sections = {name: {stage.section for stage in known[name].stages} for name in known}
+    used = {section for name in stored.systems for section in sections.get(name, ())}
+    unused = set[str]().union(*sections.values()) - used - {""}
+    unused |= {f"added.{name}" for name in stored.added} - used
+    return tuple(f"{prefix}{section}." for section in unused for prefix in ("", "network."))
+
+
 class Workdir:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+
+    def _added(self, stored: Config) -> dict[str, AddedTraining]:
+        """Their code must be at hand, or their rows would be lost."""
+        used = {name.removesuffix(SSL_SUFFIX) for name in stored.systems} & stored.added.keys()
+        if lost := used - registered_systems(stored.network).keys():
+            raise InputError(f"{self.folder} also holds the system {min(lost)}. {added.CURE}")
+        return {name: stored.added[name] for name in sorted(used)}
 
     def check(self, config: AnyConfig, fingerprint: str | None = None) -> AnyConfig:
         """Refuses another run's folder. Gives the config with the folder's systems and seeds too,
@@ -64,12 +85,22 @@ class Workdir:
             raise InputError(
                 f"{self.folder / RECORD} holds no config of this kind. {CURE}"
             ) from error
+        if isinstance(stored, Config) and isinstance(config, Config):
+            config = config.model_copy(update={"added": self._added(stored) | config.added})
         before, now = (flatten(c.model_dump()) for c in (stored, config))
         fixed = (name for name in now | before if not _may_change(name))
         if isinstance(stored, Config) and not stored.uses_ssl:
             fixed = (name for name in fixed if not name.startswith("ssl."))
+        if isinstance(stored, Config):
+            unused = _unused_sections(stored)
+            fixed = (name for name in fixed if not name.startswith(unused))
         changed = (name for name in fixed if before.get(name) != now.get(name))
         if name := next(changed, None):
+            if name.endswith(".source"):
+                raise InputError(
+                    f"The file of {name.split('.')[1]} has changed since it was trained in "
+                    f"{self.folder}. Register it under a new name, or give a new --workdir."
+                )
             raise InputError(
                 f"{self.folder} holds a different run: its {name} is {before.get(name)}, "
                 f"not {now.get(name)}. {CURE}"

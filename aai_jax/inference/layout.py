@@ -83,7 +83,7 @@ def frames_of(interval: Phone, frames: int) -> Span:
     return Span(start, min(max(round(interval.end * FRAME_RATE), start) + 1, frames))
 
 
-def _labelled(intervals: Sequence[Phone], frames: int) -> Mask:
+def labelled_frames(intervals: Sequence[Phone], frames: int) -> Mask:
     spoken = [interval for interval in intervals if interval.is_speech]
     if not spoken:
         raise InputError("no interval is labelled as speech; label some, or choose another tier")
@@ -126,7 +126,7 @@ def _spliced(pieces: Sequence[Span]) -> list[list[Span]]:
 def of_talker(powers: Powers, intervals: Sequence[Phone]) -> Layout:
     """Only labelled frames are valid."""
     frames = len(powers.plain)
-    labelled = _labelled(intervals, frames)
+    labelled = labelled_frames(intervals, frames)
     allowed = _with_context(labelled, powers)
     own = Powers(powers.plain * allowed, powers.lifted * allowed)
     found = pauses.mask_of(pauses.find_speech(own), frames) & allowed

@@ -24,11 +24,13 @@ from aai_jax.features import pauses
 from aai_jax.features.bandwidth import bandwidth_hz
 from aai_jax.features.cepstra import HOP
 from aai_jax.features.front_end import Powers, excerpt_features
+from aai_jax.features.phones import SILENCE, Codes, phone_codes
 from aai_jax.features.speech_model import Layer, SpeechModel, at_frames
 from aai_jax.inference import audio as sounds
 from aai_jax.inference import hub, layout, network
 from aai_jax.inference.network import Features
 from aai_jax.inference.trajectories import Trajectories
+from aai_jax.models import added
 from aai_jax.models.stage import Weights
 from aai_jax.models.systems import registered_systems
 from aai_jax.protocol.channels import FRAME_RATE
@@ -58,7 +60,11 @@ class _Recording:
     """Computes an utterance's features when they are asked for, so that none need be kept."""
 
     def __init__(
-        self, sound: sounds.Sound, model: "Model", intervals: Sequence[Phone] | None
+        self,
+        sound: sounds.Sound,
+        model: "Model",
+        intervals: Sequence[Phone] | None,
+        phones: Sequence[Phone] | None,
     ) -> None:
         self._sound, self._settings = sound, model.description.front_end
         self._powers: Powers = pauses.measure(sound)
@@ -66,7 +72,10 @@ class _Recording:
             self.layout = layout.of_recording(self._powers)
         else:
             self.layout = layout.of_talker(self._powers, [Phone(*own) for own in intervals])
-        self._batches = network.plan(self.layout.lengths, model.system.gap)
+        self._batches = network.plan(
+            self.layout.lengths, model.system.gap, padded=model.system.padded
+        )
+        self._phones = model.phone_codes(phones, len(self.layout.valid))
         self._speech_model = model.speech_model()
         self._kept: dict[pauses.Span, list[Layer]] = {}
 
@@ -89,7 +98,11 @@ class _Recording:
 
     def features(self, utterance: int, *, mfcc: bool = False) -> Features:
         of_span = self._span_ssl if self._speech_model and not mfcc else self._span_mfcc
-        return np.concatenate([of_span(span) for span in self.layout.utterances[utterance]])
+        spans = self.layout.utterances[utterance]
+        speech = np.concatenate([of_span(span) for span in spans])
+        if mfcc or self._phones is None:
+            return speech
+        return np.c_[speech, np.concatenate([self._phones[span.frames] for span in spans])]
 
     def bandwidth_hz(self) -> float:
         count = len(self.layout.utterances)
@@ -121,13 +134,44 @@ class Model:
         systems = registered_systems(self.description.network)
         if self.description.system not in systems:
             raise InputError(
-                f"{folder} holds the unknown system {self.description.system}. Upgrade aai-jax."
+                f"{folder} holds the unknown system {self.description.system}. Upgrade aai-jax. "
+                + added.CURE
             )
         self.system = systems[self.description.system]
+        self._check_source()
         self.weights = self._read(self.description.weights)
         self._statistics = jax.device_get(self.weights["statistics"])
         self._speech_model: SpeechModel | None = None
         self._loading = threading.Lock()
+
+    def _check_source(self) -> None:
+        if isinstance(stage := self.system.stage, added.AddedStage):
+            trained = self.description.training.get("added", {}).get(stage.key, {}).get("source")
+            if trained != stage.source:
+                warnings.warn(
+                    f"The file of {stage.key} has changed since {self.folder} was trained.",
+                    stacklevel=2,
+                )
+
+    def phone_codes(self, phones: Sequence[Phone] | None, frames: int) -> Codes | None:
+        """None for a system that reads none."""
+        if not self.system.reads_phones:
+            return None
+        if phones is None:
+            raise InputError(
+                f"{self.system.name} reads the recording's phones; give them as phones=, or use "
+                "aai invert with a TextGrid beside the audio"
+            )
+        phones = [Phone(*own) for own in phones]
+        layout.labelled_frames(phones, frames)
+        codes = phone_codes(phones, frames)
+        known = np.isin(codes[codes != SILENCE], self.weights["phones"])
+        if 2 * known.sum() <= len(known):
+            raise InputError(
+                "most of the labels are not phones that the model was trained on; give a tier of "
+                "phones in its corpus's alphabet"
+            )
+        return codes
 
     def require_own_features(self, digest: str | None) -> None:
         if (ssl := self.description.ssl) and digest != self.description.ssl_digest:
@@ -172,7 +216,7 @@ class Model:
             )
 
     def _speaker(self, recording: _Recording, weights: Weights) -> Float[np.ndarray, " _"] | None:
-        if self.system.stage is None or len(recording.layout.utterances) == 1:
+        if not self.system.embeds or len(recording.layout.utterances) == 1:
             return None
         found = dict(recording.each(lambda b: network.embed_speakers(self.system, weights, b)))
         lengths = recording.layout.lengths
@@ -201,10 +245,11 @@ class Model:
         sound: sounds.Sound,
         *,
         intervals: Sequence[Phone] | None = None,
+        phones: Sequence[Phone] | None = None,
         spread: bool = False,
         force: bool = False,
     ) -> Trajectories:
-        recording, channels = _Recording(sound, self, intervals), self.description.channels
+        recording, channels = _Recording(sound, self, intervals, phones), self.description.channels
         if not force:
             self._check_bandwidth(recording)
         ensemble = [self.weights, *(self.fold_weights.values() if spread else ())]
@@ -239,7 +284,9 @@ class Model:
 
         def one(source: Any) -> Trajectories:
             with naming(source), sounds.decode(source, sample_rate, channel, force) as sound:
-                result = self.invert_sound(sound, intervals=intervals, spread=spread, force=force)
+                result = self.invert_sound(
+                    sound, intervals=intervals, phones=phones, spread=spread, force=force
+                )
             if not result.valid.any():
                 warnings.warn(NOTHING_VALID, stacklevel=3)
             return result if rate == FRAME_RATE else result.at_rate(rate)
@@ -249,8 +296,10 @@ class Model:
         path = Path(audio).expanduser()
         if not path.is_dir():
             return one(path)
-        if intervals is not None:
-            raise InputError(f"{path} is a folder, and intervals belong to one file. Give that.")
+        if intervals is not None or self.system.reads_phones:
+            raise InputError(
+                f"{path} is a folder, and intervals or phones belong to one file. Give that."
+            )
         found = {}
         for file in sounds.files_under(path):
             try:

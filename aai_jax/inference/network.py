@@ -15,11 +15,14 @@ from aai_jax.models.stage import Batch, Weights, in_millimetres, standardised
 from aai_jax.models.systems import System
 
 BATCH_TILES = (24, 64)  # A sentence; and as much as stays in a processor's cache.
+PADDED_TILES = (16, 24, 48)  # Of a lane, where each utterance has its own.
 PLACES = 8
 
-Features = Float[np.ndarray, "frame coefficient"]
+Features = Float[
+    np.ndarray, "frame coefficient"
+]  # And a last column of phone codes, if they are read.
 Positions = Float[np.ndarray, "frame channel"]
-Table = Int[Array, "2 place"]  # First tiles and lengths.
+Table = Int[Array, "3 place"]  # First tiles, lengths and lanes.
 
 
 class Inspection(NamedTuple):
@@ -27,18 +30,21 @@ class Inspection(NamedTuple):
     embeddings: dict[str, Float[np.ndarray, " _"]]  # The speaker's, and the content's mean.
 
 
-def _batch(weights: Weights, speech: Frames, table: Table) -> Batch:
-    grid, statistics = Grid(len(speech), 1, PLACES), weights["statistics"]
-    lanes = Lanes.place(0 * table[0], table[0], table[1], grid, choose_compute("float32"))
+def _batch(system: System, weights: Weights, speech: Frames, table: Table) -> Batch:
+    grid, statistics = Grid(len(speech), speech.shape[2], table.shape[1]), weights["statistics"]
+    lanes = Lanes.place(table[2], table[0], table[1], grid, choose_compute("float32"))
     no_ema = jnp.zeros((*speech.shape[:3], len(statistics["target_mean"])))
-    return standardised(lanes, speech, no_ema, statistics)
+    if not system.reads_phones:
+        return standardised(lanes, speech, no_ema, statistics)
+    batch = standardised(lanes, speech[..., :-1], no_ema, statistics)
+    return batch._replace(phones=speech[..., -1].astype(jnp.int32))
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _predict(
     system: System, weights: Weights, speech: Frames, table: Table, speaker: PerUtterance | None
 ) -> Frames:
-    batch = _batch(weights, speech, table)
+    batch = _batch(system, weights, speech, table)
     if speaker is None or system.stage is None:
         predicted = system.predict(weights, batch)
     else:
@@ -50,15 +56,15 @@ def _predict(
 @functools.partial(jax.jit, static_argnums=0)
 def _speakers(system: System, weights: Weights, speech: Frames, table: Table) -> PerUtterance:
     assert system.stage is not None
-    return system.stage.encode(weights, _batch(weights, speech, table))["speaker"]
+    return system.stage.encode(weights, _batch(system, weights, speech, table))["speaker"]
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _inspect(
     system: System, weights: Weights, speech: Frames, table: Table
 ) -> tuple[Frames, dict[str, PerUtterance]]:
-    batch, embeddings = _batch(weights, speech, table), {}
-    if system.stage is None:
+    batch, embeddings = _batch(system, weights, speech, table), {}
+    if system.stage is None or not system.embeds:
         predicted = system.predict(weights, batch)
     else:
         found = system.stage.encode(weights, batch)
@@ -67,7 +73,9 @@ def _inspect(
     return in_millimetres(predicted, weights["statistics"]), embeddings
 
 
-def plan(lengths: Sequence[int], gap: int, window: int = 256) -> list[list[int]]:
+def plan(
+    lengths: Sequence[int], gap: int, window: int = 256, *, padded: bool = False
+) -> list[list[int]]:
     """Which utterances share a batch: longest first, each into the first batch with room."""
     needs, planned = tiles_needed(np.array(lengths), gap).tolist(), []
     for first in range(0, len(needs), window):
@@ -80,9 +88,23 @@ def plan(lengths: Sequence[int], gap: int, window: int = 256) -> list[list[int]]
                 batches.append([])
                 rooms.append(BATCH_TILES[-1])
             batches[index].append(item)
-            rooms[index] -= needs[item]
+            rooms[index] -= 0 if padded else needs[item]
         planned += batches
     return planned
+
+
+def _places(
+    system: System, lengths: Int[np.ndarray, " _"], sizes: Sequence[int]
+) -> tuple[Int[np.ndarray, "3 place"], int]:
+    """The table, and the tiles of a lane."""
+    needs, lanes = tiles_needed(lengths, system.gap), np.arange(len(lengths))
+    first, depth, places = np.cumsum(needs) - needs, int(needs.sum()), PLACES
+    if system.padded:
+        first, depth, places = 0 * needs, int(needs.max()), 1 if len(lengths) == 1 else PLACES
+        sizes = PADDED_TILES
+    table = np.zeros((3, places), np.int32)
+    table[:, : len(lengths)] = first, lengths, lanes * system.padded
+    return table, next((size for size in sizes if size >= depth), 1 << depth.bit_length())
 
 
 def _run(
@@ -91,18 +113,15 @@ def _run(
     weights: Weights,
     utterances: Sequence[Features],
     sizes: Sequence[int] = BATCH_TILES,
-) -> tuple[Any, list[slice]]:
+) -> tuple[Any, list[tuple[slice, int]]]:
     """The program's output, and each utterance's rows of the batch."""
-    lengths = np.array(list(map(len, utterances)))
-    edges = np.cumsum([0, *tiles_needed(lengths, system.gap)])
-    tiles = next((size for size in sizes if size >= edges[-1]), 1 << int(edges[-1]).bit_length())
-    table = np.zeros((2, PLACES), np.int32)
-    table[:, : len(lengths)] = edges[:-1], lengths
-    rows = [slice(TILE * tile, TILE * tile + n) for tile, n in zip(edges, lengths, strict=False)]
-    speech = np.zeros((tiles * TILE, utterances[0].shape[1]), np.float32)
+    table, tiles = _places(system, np.array(list(map(len, utterances))), sizes)
+    lanes, places = table.shape[1] if system.padded else 1, table.T[: len(utterances)]
+    rows = [(slice(TILE * tile, TILE * tile + length), lane) for tile, length, lane in places]
+    speech = np.zeros((tiles * TILE, lanes, utterances[0].shape[1]), np.float32)
     for own, features in zip(rows, utterances, strict=True):
         speech[own] = features
-    output = program(system, weights, speech.reshape(tiles, TILE, 1, -1), table)
+    output = program(system, weights, speech.reshape(tiles, TILE, lanes, -1), table)
     return jax.device_get(output), rows
 
 
@@ -115,7 +134,7 @@ def predict(
     """Targets in mm, for one batch of `plan`. `speaker` replaces each utterance's own embedding."""
     speakers = None if speaker is None else np.tile(speaker.astype(np.float32), (PLACES, 1))
     output, rows = _run(functools.partial(_predict, speaker=speakers), system, weights, utterances)
-    return [output.reshape(-1, output.shape[-1])[own] for own in rows]
+    return [output.reshape(-1, *output.shape[2:])[own] for own in rows]
 
 
 def embed_speakers(
@@ -130,7 +149,7 @@ def inspect(system: System, weights: Weights, utterances: Sequence[Features]) ->
     (output, embeddings), rows = _run(_inspect, system, weights, utterances, BATCH_TILES[-1:])
     return [
         Inspection(
-            output.reshape(-1, output.shape[-1])[own], {k: v[at] for k, v in embeddings.items()}
+            output.reshape(-1, *output.shape[2:])[own], {k: v[at] for k, v in embeddings.items()}
         )
         for at, own in enumerate(rows)
     ]

@@ -131,6 +131,7 @@ class DualPath(Stage):
     tune_decoder: bool = True
     acoustic_speaker: bool = False
     watches = "rmse_mm"
+    embeds = True
 
     @property
     def articulatory_vae(self) -> Vae:

@@ -43,3 +43,15 @@ def kl_divergence(mean: Frames, log_variance: Frames, lanes: Lanes) -> Term:
     """Eq. 5, which is twice the divergence in nats."""
     mean, log_variance = mean.astype(jnp.float32), log_variance.astype(jnp.float32)
     return _over_frames((jnp.exp(log_variance) + mean**2 - 1 - log_variance).sum(-1), lanes)
+
+
+def squared_error(a: Frames, b: Frames, lanes: Lanes) -> Term:
+    return _over_frames(((a - b) ** 2).mean(-1), lanes)
+
+
+def lack_of_correlation(a: Frames, b: Frames, lanes: Lanes) -> Term:
+    """1 less Pearson's r, added over an utterance's channels. A still channel has no gradient."""
+    a, b = (track - lanes.spread(lanes.mean(track)) for track in (a, b))
+    r = lanes.mean(a * b) / jnp.sqrt(lanes.mean(a**2) * lanes.mean(b**2) + 1e-12)
+    real = (lanes.lengths > 0).astype(jnp.float32)
+    return Term(real * (1 - r).sum(-1), real)

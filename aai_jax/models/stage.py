@@ -87,6 +87,10 @@ class Stage(abc.ABC):
     watches: ClassVar[Literal["loss", "rmse_mm"]]  # On validation, for the rate and for stopping.
     # A GAN has two. They share one forward pass, and are applied at the same time.
     updates: ClassVar[tuple[Update, ...]] = (Update(),)
+    # The part of the config, and of its `network`, that only stages like this one read.
+    section: ClassVar[str] = ""
+    # Whether `encode` gives a "speaker" and a "content" embedding, which `loss` then decodes.
+    embeds: ClassVar[bool] = False
 
     @property
     def padded(self) -> bool:

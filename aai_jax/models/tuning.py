@@ -1,4 +1,4 @@
-"""Adapts a trained dual path to new recordings, from its acoustic encoder to its decoder."""
+"""Adapts a trained system to new recordings. A dual path is trained from encoder to decoder."""
 
 import dataclasses
 
@@ -8,10 +8,12 @@ from aai_jax.config import Config, Training
 from aai_jax.kernels.lanes import Frames
 from aai_jax.kernels.noise import Noise
 from aai_jax.models.losses import Term
+from aai_jax.models.padded import NETWORK
 from aai_jax.models.stage import Batch, Encodings, Stage, Weights
 
 # The encoder too, since a new lab differs most in how it sounds.
 PARTS = ("acoustic_encoder", "content_inversion", "speaker_inversion", "articulatory_decoder")
+WHOLE = (NETWORK,)  # Of a padded stage.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +21,14 @@ class FineTuning(Stage):
     base: Stage
     name: str = "fine-tuning"
     watches = "rmse_mm"
+
+    @property
+    def padded(self) -> bool:
+        return self.base.padded
+
+    @property
+    def reads_phones(self) -> bool:
+        return self.base.reads_phones
 
     @property
     def gap(self) -> int:
@@ -36,7 +46,7 @@ class FineTuning(Stage):
         return {"trajectory": 1.0}
 
     def init(self, key: PRNGKeyArray, inherited: Weights, batch: Batch) -> Weights:
-        return {part: inherited[part] for part in PARTS if part in inherited}
+        return {part: inherited[part] for part in PARTS + WHOLE if part in inherited}
 
     def loss(
         self, weights: Weights, batch: Batch, encodings: Encodings, noise: Noise | None

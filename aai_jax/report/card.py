@@ -38,6 +38,7 @@ def card(
         "on. The model that inverts is trained in the same way, with nothing held out."
     )
     warning = "\n**It was trained on simulated speech, and says little about real speakers.**\n"
+    labels = "    # with its phones in speech.TextGrid"
     return f"""---
 library_name: aai-jax
 tags: [acoustic-to-articulatory-inversion, speech{", simulated" * simulated}]
@@ -48,7 +49,7 @@ tags: [acoustic-to-articulatory-inversion, speech{", simulated" * simulated}]
 It turns speech into the movement of the articulators, in mm at 100 Hz, with x forward and z up.
 {warning * simulated}
 ```sh
-aai invert MODEL speech.wav --out trajectories
+aai invert MODEL speech.wav --out trajectories{labels * ("phones" in description.inputs)}
 ```
 
 ## Training

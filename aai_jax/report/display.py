@@ -8,6 +8,7 @@ from typing import TextIO
 
 from rich import progress
 from rich.console import Console, RenderableType
+from rich.table import Table
 
 PLAIN_LINE_SECONDS = 20
 
@@ -53,6 +54,14 @@ class Display:
         one_line = isinstance(message, str) and not self._console.is_terminal
         self._console.print(message, soft_wrap=one_line)
         self.log(message)
+
+    def say_whole(self, table: Table) -> None:
+        """A table that is too wide overflows, so that no figure is cut short."""
+        table.width = self._console.measure(table, options=self._console.options.update_width(999))[
+            1
+        ]
+        self._console.print(table, crop=False)
+        self.log(table)
 
     def status(self, title: str, share: float, detail: str = "") -> None:
         if self._console.is_interactive:

@@ -153,7 +153,7 @@ class Monitor:
         if collapsed:
             self._display.say(
                 f"The content code of {self._stage} holds under {COLLAPSED_NATS:g} nat a frame in "
-                f"{', '.join(collapsed)}, so it has collapsed. Lower vae.kl_weight."
+                f"{', '.join(collapsed)}, so it has collapsed. Lower its kl_weight."
             )
 
     def close(self) -> None:

@@ -54,14 +54,19 @@ def heading(results: Mapping[str, Any]) -> str:
     return f"{scored}. Targets: {ORIGINS[origin]} ({origin})."
 
 
+def marks(scores: Mapping[str, Any]) -> str:
+    """What stands after a system's name. `footnotes` explains it."""
+    reads = " *" * scores["oracle"] + " †" * scores.get("phones", False)
+    return reads + " !" * bool(scores["failed_folds"])
+
+
 def results_table(results: Mapping[str, Any]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("simulated" if results["simulated"] else "system", no_wrap=True)
     for title in HEADINGS:
         table.add_column(title, justify="right")
     for name, scores in results["systems"].items():
-        marks = " *" * scores["oracle"] + " !" * bool(scores["failed_folds"])
-        table.add_row(name + marks, *_row(scores))
+        table.add_row(name + marks(scores), *_row(scores))
     return table
 
 
@@ -74,6 +79,8 @@ def footnotes(results: Mapping[str, Any]) -> list[str]:
         notes.append(f"Sensor {anchor} stands for the jaw, as the origin of absolute positions.")
     if any(scores["oracle"] for scores in systems.values()):
         notes.append("* An oracle: it sees the held-out speaker's EMA.")
+    if any(scores.get("phones") for scores in systems.values()):
+        notes.append("† It reads the held-out utterance's phone labels.")
     return notes + [
         f"! {name} diverged for {', '.join(scores['failed_folds'])}, which its means leave out."
         for name, scores in systems.items()

@@ -30,6 +30,7 @@ PAPER = {
 }
 LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"{{{c}}}" for c in "[]*"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
+LATEX |= {"†": r"\dag{}"}
 LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 
 Cell = str | float | dict[str, float]  # A dict has "mean", and "sd" or "low" and "high".
@@ -136,7 +137,7 @@ def systems(results: Mapping[str, Any]) -> Table:
             for measure, title in MEASURES.items()
         }
         absolute = {"absolute RMSE, mm": over_speakers("absolute_rmse_mm")}
-        return {"system": name + " *" * own["oracle"], **cells, **absolute}
+        return {"system": name + table.marks(own), **cells, **absolute}
 
     note = f"{heading(results)} After ± stands the standard deviation between speakers. "
     rows = [row(*entry) for entry in results["systems"].items()]

@@ -94,6 +94,11 @@ class Job:
             member.state = State(member.best, zeros, zeros, np.zeros((), np.int32))
 
     @functools.cached_property
+    def trained(self) -> Weights:
+        """The shapes of a member's."""
+        return _init.eval_shape(*self._init_arguments(self.members[0]))
+
+    @functools.cached_property
     def encodings(self) -> Cache:
         """The shapes of one batch's."""
         return jax.eval_shape(self.step.encode, self.corpus, self.members[0].inherited, self._table)
@@ -115,8 +120,7 @@ class Job:
         def kept(trained: Weights, *others: Any) -> Any:
             return jax.vjp(lambda own: step.loss(own, *others), trained, has_aux=True)[1]
 
-        trained = _init.eval_shape(*self._init_arguments(member))
-        shared = Shared(self.corpus, self.encodings)
+        trained, shared = self.trained, Shared(self.corpus, self.encodings)
         arguments = trained, member.inherited, self.knobs(member), shared, self._table
         activations = tree_bytes(jax.eval_shape(kept, *arguments))
         weights = WEIGHT_COPIES * tree_bytes(trained) + tree_bytes(member.inherited)

@@ -1,0 +1,1 @@
+"""Published systems, written from their descriptions. docs/rivals.md lists where they depart."""
