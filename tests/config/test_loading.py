@@ -80,6 +80,9 @@ def test_a_missing_file_is_not_replaced_by_a_shipped_one(tmp_path):
 
 
 def test_the_docs_list_every_field():
-    page = (Path(__file__).parents[2] / "docs" / "dp-vae.md").read_text()
+    pages = (Path(__file__).parents[2] / "docs").glob("*.md")
+    page = "".join(
+        p.read_text() for p in pages if p.stem in ("dp-vae", "rivals", "features", "best")
+    )
     for name in flatten(Config().model_dump()):
         assert f"`{name}`" in page or f"`{name.split('.')[-1]}`" in page, name
