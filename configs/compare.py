@@ -16,11 +16,11 @@ SMALL_NETWORKS = {
 }
 BRIEFLY = {"learning_rate": 4e-3, "epochs": 6, "batch_size": 8}
 SMALL_TRAINING = {
-    "bilstm": BRIEFLY | {"crop_frames": 192},
+    "bilstm": BRIEFLY | {"epochs": 12, "crop_frames": 192},
     "decomposition": BRIEFLY | {"epochs": 4, "kl_weight": 0.01},
     "safn": BRIEFLY | {"crop_frames": 192},
     "spn": BRIEFLY | {"crop_frames": 192},
-    "mcad": BRIEFLY | {"epochs": 10, "plain_epochs": 8, "adversarial_weight": 0.02},
+    "mcad": BRIEFLY | {"epochs": 6, "plain_epochs": 4, "adversarial_weight": 0.02},
 }
 
 
@@ -34,4 +34,5 @@ def get_demo_config() -> Config:
     small = load_config(Path(__file__).with_name("dp_vae.py"), demo=True)[0]
     speech_model = {"model": "facebook/wav2vec2-base-960h", "layers": (4,)}
     sections = {"network": SMALL_NETWORKS, **SMALL_TRAINING, "ssl": speech_model}
+    sections |= {"data": {"folds": 4}}  # Each holds out two speakers.
     return override(small, flatten(sections) | {"systems": SYSTEMS, "baseline": "DP-VAE"})

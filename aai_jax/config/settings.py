@@ -200,7 +200,7 @@ class PaddedTraining(Training, frozen=True):
     weight_decay: Weight = 0.0
     plateau_epochs: PositiveInt = 2
     patience_epochs: PositiveInt = 5
-    crop_frames: Crop = 400  # A longer utterance gives a random excerpt.
+    crop_frames: Crop = 320  # A longer utterance gives a random excerpt.
 
 
 class BiLstmTraining(PaddedTraining, frozen=True):

@@ -4,7 +4,9 @@ import io
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
+from unittest import mock
 
 import flax.linen as nn
 import jax
@@ -22,29 +24,46 @@ from aai_jax.experiments.run import run, with_systems_spelt_out
 from aai_jax.models import added
 from aai_jax.report.comparison import compare
 from aai_jax.report.display import Display
+from aai_jax.training import engine
+from aai_jax.training.schedule import Progress
 from tests.support.corpora import make_utterance, make_utterances, write_corpus
-from tests.support.rivals import TINY_RIVALS
+from tests.support.rivals import TINY_RIVALS, drawn
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples" / "gru.py"
 QUIET = Display(Console(file=io.StringIO()))
-FIRST = override(TINY_RIVALS, {"system": "SPN", "systems": "ridge,mean", "baseline": "ridge"})
+FIRST = override(TINY_RIVALS, {"system": "SPN", "systems": "mean", "baseline": "mean"})
 
 
 @pytest.fixture(autouse=True)
 def _no_added_models(monkeypatch):
     monkeypatch.setattr(added, "_REGISTERED", {})
+    monkeypatch.delitem(sys.modules, "gru", raising=False)
 
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    return write_corpus(tmp_path_factory.mktemp("data"), make_utterances())
+    return write_corpus(tmp_path_factory.mktemp("data"), make_utterances(("F01", "M01")))
 
 
 @pytest.fixture(scope="module")
 def finished(data, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs") / "first"
-    run(FIRST, read_corpus(data), folder, QUIET)
+    """The decomposition keeps random weights, which spares compiling its training."""
+    folder, train = tmp_path_factory.mktemp("runs") / "first", engine.train
+
+    def train_padded(job, settings, checkpoints, keeper, deadline):
+        if job.stage.padded:
+            return train(job, settings, checkpoints, keeper, deadline)
+        for member in job.members:
+            member.best, member.progress = (
+                drawn(job.trained),
+                Progress(history=[{}], best_epoch=1, stopped="epochs", seconds=1),
+            )
+            keeper.workdir.save_finished(job.stage.name, member.name, member.best, member.progress)
+        return None
+
+    with mock.patch.object(engine, "train", train_padded):
+        run(FIRST, read_corpus(data), folder, QUIET)
     return folder
 
 
@@ -71,14 +90,14 @@ def test_the_table_pairs_speakers_and_counts_only_parameters_that_predict(finish
     rows = {row["system"]: row for row in compare([own]).rows}
     by_speaker = [
         [fold["rmse_mm"] for fold in own.results["systems"][name]["folds"].values()]
-        for name in ("mean", "ridge")
+        for name in ("SPN", "mean")
     ]
-    wanted, got = scipy.stats.ttest_rel(*by_speaker), rows["mean"]["RMSE, mm difference"]
+    wanted, got = scipy.stats.ttest_rel(*by_speaker), rows["SPN †"]["RMSE, mm difference"]
     assert (got["low"], got["high"]) == pytest.approx(wanted.confidence_interval(), rel=1e-4)
     with np.load(finished / "model" / "all-speakers.npz") as stored:
         used = [stored[n].size for n in stored if n.startswith(("network", "decomposition_enc"))]
     assert [rows[name]["parameters"] for name in ("SPN †", "mean")] == [sum(used), 0]
-    assert rows["SPN †"]["training, s"] > 0
+    assert rows["SPN †"]["training, s"] > 1
 
 
 def test_the_documented_model_joins_without_retraining_the_rest(data, finished, tmp_path):
@@ -89,7 +108,7 @@ def test_the_documented_model_joins_without_retraining_the_rest(data, finished, 
     example, _ = load_config(EXAMPLE.with_name("with_gru.py"), demo=True)
     assert example.systems[-1] == "GRU"
     config = FIRST.model_copy(update={"systems": ("GRU",), "added": example.added})
-    config = override(config, {"added.GRU.epochs": 4, "network.mcad.blocks": 1})  # MCAD is absent.
+    config = override(config, {"added.GRU.batch_size": 3, "network.mcad.blocks": 1})  # No MCAD.
     stamps = {path: path.stat().st_mtime_ns for path in folder.glob("stages/*/*")}
     systems = run(config, read_corpus(data), folder, QUIET)["systems"]
     assert systems["GRU"]["rmse_mm"] < 0.8 * systems["mean"]["rmse_mm"]
@@ -166,8 +185,8 @@ def test_runs_are_paired_only_on_one_protocol(
     if complaint:
         assert (status, error.count("\n"), complaint in error) == (2, 1, True)
     else:
-        assert "other:ridge" in out
-        assert len((tmp_path / "comparison.csv").read_text().splitlines()) == 7
+        assert "other:mean" in out
+        assert len((tmp_path / "comparison.csv").read_text().splitlines()) == 5
 
 
 @pytest.mark.parametrize("demo", [False, True])

@@ -18,17 +18,15 @@ from aai_jax.models.rivals.recurrence import BiLstm
 from aai_jax.models.stage import Batch
 from aai_jax.models.systems import registered_systems
 from tests.support.batches import relative_error, tree_error
-from tests.support.rivals import TINY_RIVALS
+from tests.support.rivals import TINY_RIVALS, drawn
 
 LENGTHS = np.array([16, 9, 1])
 REAL = jnp.asarray(np.arange(16)[:, None] < LENGTHS[:, None, None])
 X = jnp.asarray(np.random.default_rng(0).normal(size=(3, 16, 6)), jnp.float32)
 
 
-def drawn(init, *arguments):
-    """Weights with no zeros, which would hide a leak."""
-    rng, shapes = np.random.default_rng(1), jax.eval_shape(init, jax.random.key(0), *arguments)
-    return jax.tree.map(lambda w: jnp.float32(rng.normal(0, 0.3, w.shape)), shapes)
+def weights_of(init, *arguments):
+    return jax.device_put(drawn(jax.eval_shape(init, jax.random.key(0), *arguments)))
 
 
 def test_the_bilstm_and_its_gradient_equal_flaxs():
@@ -44,7 +42,7 @@ def test_the_bilstm_and_its_gradient_equal_flaxs():
         return jnp.concatenate(outputs, axis=-1) * REAL
 
     def with_gradients(function):
-        y, pull_back = jax.vjp(function, drawn(BiLstm(5).init, X, REAL), X)
+        y, pull_back = jax.vjp(function, weights_of(BiLstm(5).init, X, REAL), X)
         return y, pull_back(jnp.cos(7 * y))
 
     ours = jax.jit(lambda: with_gradients(lambda weights, x: BiLstm(5).apply(weights, x, REAL)))()
@@ -53,7 +51,7 @@ def test_the_bilstm_and_its_gradient_equal_flaxs():
 
 
 def test_attention_equals_flaxs():
-    weights = drawn(layers.SelfAttention(2, 4).init, X, REAL)
+    weights = weights_of(layers.SelfAttention(2, 4).init, X, REAL)
     own, bias = weights["params"], jnp.sin(jnp.arange(3 * 2 * 16 * 16.0)).reshape(3, 2, 16, 16)
 
     def stock():
@@ -69,7 +67,7 @@ def test_attention_equals_flaxs():
 
 
 def test_filters_equal_scipys_on_each_utterance_alone():
-    weights = drawn(layers.Depthwise(5).init, X, REAL)
+    weights = weights_of(layers.Depthwise(5).init, X, REAL)
     kernel, bias = (np.asarray(weights["params"][name]) for name in ("kernel", "bias"))
     taps = scipy.signal.firwin(51, 10, window="hann", fs=100)[:, None]
     smooth, pooled, depthwise = jax.jit(
@@ -158,7 +156,7 @@ def test_neither_padding_nor_another_utterance_changes_output_or_loss(name):
     weights = {"tongue": jnp.arange(12) < 6, "phones": jnp.arange(61)}
     example = jax.eval_shape(lambda: make_batch([16], 1, 0))
     for stage in stages:
-        weights |= drawn(stage.init, weights, example)
+        weights |= weights_of(stage.init, weights, example)
 
     def first_utterance(weights, *shape):
         batch = make_batch(*shape)

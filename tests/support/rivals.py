@@ -1,3 +1,6 @@
+import jax
+import numpy as np
+
 from aai_jax.config.loading import flatten, override
 from tests.support.corpora import TINY
 
@@ -11,3 +14,9 @@ NETWORKS = {
     "mcad": {"width": 8, "blocks": 2, "heads": 2, "durations": (15,), "judge_blocks": 1},
 }
 TINY_RIVALS = override(TINY, flatten({"network": NETWORKS} | dict.fromkeys(NETWORKS, BRIEFLY)))
+
+
+def drawn(shapes):
+    """Weights with no zeros, which would hide a leak."""
+    rng = np.random.default_rng(1)
+    return jax.tree.map(lambda like: rng.normal(0, 0.3, like.shape).astype("f4"), shapes)
