@@ -5,7 +5,11 @@ from pathlib import Path
 from aai_jax.config import Config
 from aai_jax.config.loading import flatten, load_config, override
 
-SYSTEMS = ("DP-VAE", "BiLSTM", "SAFN", "SPN", "MCAD", "MCAD+ssl", "linear+ssl", "ridge", "mean")
+SYSTEMS = (
+    *("DP-VAE", "BiLSTM", "SAFN", "SPN", "MCAD", "best"),
+    *("MCAD+ssl", "best+ssl", "linear+ssl"),
+    *("ridge", "mean"),
+)
 SMALL_NETWORKS = {
     "bilstm": {"width": 48, "layers": 1},
     "decomposition": {"width": 32, "blocks": 2, "bank_taps": (1, 3, 5, 7)},
@@ -32,7 +36,9 @@ def get_config() -> Config:
 def get_demo_config() -> Config:
     """Runs when there is no --data: small networks and a small speech model, for two cores."""
     small = load_config(Path(__file__).with_name("dp_vae.py"), demo=True)[0]
+    ours = load_config(Path(__file__).with_name("best.py"), demo=True)[0]
     speech_model = {"model": "facebook/wav2vec2-base-960h", "layers": (4,)}
     sections = {"network": SMALL_NETWORKS, **SMALL_TRAINING, "ssl": speech_model}
     sections |= {"data": {"folds": 4}}  # Each holds out two speakers.
+    sections |= {"best": ours.best.model_dump(), "network.best": ours.network.best.model_dump()}
     return override(small, flatten(sections) | {"systems": SYSTEMS, "baseline": "DP-VAE"})

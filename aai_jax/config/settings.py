@@ -140,6 +140,14 @@ class McadNetwork(Settings, frozen=True):
         return self
 
 
+class BestNetwork(Settings, frozen=True):
+    """Of our own model. docs/best.md explains it."""
+
+    width: Width = 128
+    blocks: Blocks = 8
+    warp: Annotated[float, Field(ge=0, le=0.15)] = 0.04  # Of the mel axis. More could fold it.
+
+
 class Network(Settings, frozen=True):
     """Sizes of the modules. The defaults are the paper's."""
 
@@ -161,6 +169,7 @@ class Network(Settings, frozen=True):
     safn: SafnNetwork = SafnNetwork()
     spn: SpnNetwork = SpnNetwork()
     mcad: McadNetwork = McadNetwork()
+    best: BestNetwork = BestNetwork()
 
 
 class Training(Settings, frozen=True):
@@ -244,6 +253,17 @@ class McadTraining(PaddedTraining, frozen=True):
     adversarial_weight: Weight = 1.0
 
 
+class BestTraining(Training, frozen=True):
+    learning_rate: Rate = 1e-3
+    epochs: PositiveInt = 200
+    batch_size: BatchSize = 32  # The fewest that the Hopper kernels take.
+    dropout: Share = 0.1
+    weight_decay: Weight = 0.01
+    decoupled_weight_decay: bool = True
+    patience_epochs: PositiveInt = 20
+    correlation_weight: Weight = 2.0
+
+
 class AddedTraining(PaddedTraining, frozen=True):
     """Of a model from outside the package, which sets its own dropout."""
 
@@ -279,6 +299,7 @@ class Config(Settings, frozen=True):
     safn: SafnTraining = SafnTraining()
     spn: SpnTraining = SpnTraining()
     mcad: McadTraining = McadTraining()
+    best: BestTraining = BestTraining()
     added: dict[str, AddedTraining] = {}  # By the name that a model registered.
     engine: Engine = Engine()
 

@@ -17,6 +17,7 @@ SWEPT_SECTIONS = (
     "safn",
     "spn",
     "mcad",
+    "best",
     "added",
 )
 MOST_TRIALS = 10_000

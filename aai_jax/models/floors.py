@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from aai_jax.kernels.convolution import windows
 from aai_jax.kernels.lanes import Frames
+from aai_jax.models.smoothing import smoothed
 from aai_jax.models.stage import Batch, Weights
 
 PENALTY_CHOICES = (0.03, 1e-4, 1e-3, 0.003, 0.01, 0.1, 0.3, 1.0)  # For each training frame.
@@ -41,9 +42,7 @@ class Regression:
         centred = batch.speech - lanes.spread(lanes.mean(batch.speech))
         scaled = lanes.mask(centred * lanes.spread(jax.lax.rsqrt(lanes.mean(centred**2) + 1e-6)))
         if self.smoothing_frames > 1:
-            hann = np.hanning(self.smoothing_frames + 2)[1:-1]
-            near = jnp.split(windows(scaled, len(hann)), len(hann), axis=-1)
-            scaled = lanes.mask(sum(map(jnp.multiply, near, (hann / hann.sum()).tolist())))
+            scaled = smoothed(scaled, lanes, self.smoothing_frames)
         window = windows(scaled, self.taps, self.spacing)
         return jnp.concatenate([window, jnp.ones_like(window[..., :1])], axis=-1)
 

@@ -138,6 +138,10 @@ class Stage(abc.ABC):
     def init(self, key: PRNGKeyArray, inherited: Weights, batch: Batch) -> Weights:
         """The parts to train. `inherited` holds what the earlier stages trained."""
 
+    def after_step(self, before: Weights, after: Weights, steps: Int[Array, ""]) -> Weights:
+        """The trained parts to go on with, from those before and after Adam's latest step."""
+        return after
+
     def encode(self, weights: Weights, batch: Batch) -> Encodings:
         """What the loss needs from frozen parts. The engine may compute it once and keep it."""
         return {}

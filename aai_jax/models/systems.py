@@ -10,6 +10,7 @@ from aai_jax.errors import InputError
 from aai_jax.kernels.lanes import Frames
 from aai_jax.models import floors
 from aai_jax.models.added import AddedStage, added_stages
+from aai_jax.models.best import Best
 from aai_jax.models.dp_vae import DualPath
 from aai_jax.models.padded import PaddedStage
 from aai_jax.models.rivals.bilstm import LowPassBiLstm
@@ -81,6 +82,7 @@ def _padded(stage: PaddedStage) -> System:
 @functools.cache
 def _own_systems(network: Network) -> list[System]:
     main, shared = DualPath("DP-VAE", network), decomposition(network.decomposition)
+    best = Best("best", network.best)
     return [
         _dual_path(main),
         _dual_path(DualPath("DP-VAE_FR", network, tune_decoder=False)),
@@ -92,6 +94,7 @@ def _own_systems(network: Network) -> list[System]:
         _padded(Safn("SAFN", shared, network.safn)),
         _padded(Spn("SPN", shared, network.spn)),
         _padded(Mcad("MCAD", network.mcad)),
+        System(best.name, best.predict, best.gap, best),
         _regression("linear", floors.LINEAR),
         _regression("ridge", floors.RIDGE),
         System("mean", floors.predict_mean, 0),

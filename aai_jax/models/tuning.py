@@ -2,18 +2,19 @@
 
 import dataclasses
 
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from aai_jax.config import Config, Training
 from aai_jax.kernels.lanes import Frames
 from aai_jax.kernels.noise import Noise
+from aai_jax.models.best import LEARNER
 from aai_jax.models.losses import Term
 from aai_jax.models.padded import NETWORK
 from aai_jax.models.stage import Batch, Encodings, Stage, Weights
 
 # The encoder too, since a new lab differs most in how it sounds.
 PARTS = ("acoustic_encoder", "content_inversion", "speaker_inversion", "articulatory_decoder")
-WHOLE = (NETWORK,)  # Of a padded stage.
+WHOLE = (NETWORK, LEARNER)  # Of the other stages.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,6 +48,9 @@ class FineTuning(Stage):
 
     def init(self, key: PRNGKeyArray, inherited: Weights, batch: Batch) -> Weights:
         return {part: inherited[part] for part in PARTS + WHOLE if part in inherited}
+
+    def after_step(self, before: Weights, after: Weights, steps: Int[Array, ""]) -> Weights:
+        return self.base.after_step(before, after, steps)
 
     def loss(
         self, weights: Weights, batch: Batch, encodings: Encodings, noise: Noise | None

@@ -181,6 +181,7 @@ class Step:
         parts = (_adam(update, state, gradient, knobs) for update in self.stage.updates)
         *trees, steps = zip(*parts, strict=True)
         trained, first, second = (functools.reduce(operator.or_, own) for own in trees)
+        trained = self.stage.after_step(state.trained, trained, steps[0])
         return State(trained, first, second, steps[0]), sums
 
     def validate(
