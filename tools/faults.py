@@ -8,6 +8,7 @@ import functools
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import socket
@@ -64,6 +65,11 @@ class Run:
         while process.poll() is None and not self.checkpoints() - before:
             time.sleep(0.05)
 
+    def epochs(self) -> int:
+        """How many have ever ended, over all stages and members."""
+        logs = "".join(path.read_text() for path in self.folder.glob("train.log"))
+        return len(set(re.findall(r"\S+ \S+ epoch \d+", logs)))
+
     def results(self) -> dict[str, Any]:
         results = json.loads((self.folder / "results.json").read_text())
         weights = {path.name: dict(np.load(path)) for path in self.folder.glob("model/*.npz")}
@@ -78,13 +84,15 @@ def ended(process: subprocess.Popen[str], *statuses: int) -> str:
 
 
 def kills(run: Run, unbroken: Run, count: int, seed: int) -> str:
-    """Half come at any time after the start, and half soon after a checkpoint."""
+    """They are spread over the run's epochs. Every other one may come sooner, as it starts up."""
     rng, moments = random.Random(seed), []
-    for number in range(count):
-        process = run.start()
-        if number % 2:
-            run.await_checkpoint(process)
-        time.sleep(rng.uniform(0, 1.5 if number % 2 else 15))
+    for number, epochs in enumerate(sorted(rng.choices(range(unbroken.epochs()), k=count))):
+        process, reached = run.start(), run.epochs()
+        latest = time.monotonic() + (LONGEST_WAIT if number % 2 else rng.uniform(0, 15))
+        wanted = min(max(epochs, reached + 1), unbroken.epochs())
+        while process.poll() is None and run.epochs() < wanted and time.monotonic() < latest:
+            time.sleep(0.05)
+        time.sleep(rng.uniform(0, 0.3))
         if process.poll() is not None:
             sys.exit(f"The run ended before kill {number + 1}:\n{ended(process, 0)}")
         os.killpg(process.pid, signal.SIGKILL)
