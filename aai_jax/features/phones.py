@@ -1,5 +1,7 @@
 """Phone labels as one code for each frame, in any alphabet."""
 
+import functools
+import math
 import re
 from collections.abc import Sequence
 
@@ -32,8 +34,13 @@ def symbols_of(phones: Sequence[Phone]) -> list[str]:
 
 def frames_within(phone: Phone, frames: int) -> slice:
     """From the label's start to just before its end."""
-    edges = np.nan_to_num([phone.start, phone.end]).clip(0, frames / FRAME_RATE)
-    return slice(*np.ceil(edges * FRAME_RATE - 1e-4).astype(int))
+    start, end = (min(max(0.0, edge * FRAME_RATE), frames) for edge in (phone.start, phone.end))
+    return slice(math.ceil(start - 1e-4), math.ceil(end - 1e-4))
+
+
+@functools.lru_cache(maxsize=4096)
+def _code(symbol: str) -> int:
+    return 1 + stable_hash(symbol) % LARGEST_CODE
 
 
 def phone_codes(phones: Sequence[Phone], frames: int) -> Codes:
@@ -41,7 +48,7 @@ def phone_codes(phones: Sequence[Phone], frames: int) -> Codes:
     codes = np.full(frames, SILENCE, np.int32)
     for phone, symbol in zip(phones, symbols_of(phones), strict=True):
         if phone.is_speech:
-            codes[frames_within(phone, frames)] = 1 + stable_hash(symbol) % LARGEST_CODE
+            codes[frames_within(phone, frames)] = _code(symbol)
     return codes
 
 
