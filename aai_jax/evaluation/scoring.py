@@ -52,14 +52,15 @@ def _score_batch(
     corpus: DeviceCorpus,
     postures: Float[Array, "_ channel"],
     table: Table,
-) -> Float[Array, "place 3 channel"]:
-    statistics = weights["statistics"]
+) -> tuple[Float[Array, "place 3 channel"], int]:
+    """And how many parameters predicted, which only tracing shows."""
+    statistics, watched = weights["statistics"], Watched(weights)
     corpus = corpus if system.reads_phones else corpus._replace(phones=None)
     batch = assemble(corpus, table, *layout, statistics)
     lanes, measured = batch.lanes, in_millimetres(batch.ema, statistics)
     if not system.oracle:
         batch = batch._replace(ema=0 * batch.ema)
-    predicted = in_millimetres(system.predict(weights, batch), statistics)
+    predicted = in_millimetres(system.predict(watched, batch), statistics)
     misplaced = lanes.spread(statistics["posture"] - postures[table[:, Column.UTTERANCE]])
     scores = (
         metrics.rmse(predicted, measured, lanes),
@@ -67,7 +68,7 @@ def _score_batch(
         metrics.pcc(predicted, measured, lanes),
     )
     recorded = True if batch.present is None else batch.present[:, None]
-    return jnp.where(recorded, jnp.stack(scores, axis=1), jnp.nan)
+    return jnp.where(recorded, jnp.stack(scores, axis=1), jnp.nan), watched.parameters()
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -100,23 +101,21 @@ class Scorer:
         """In the order of the corpus. NaN for a channel that was not recorded."""
         layout, tables = self._batches(utterances, system.gap, system.padded)
         fixed = system, layout, jax.device_put(weights), self._corpus, self._postures
-        by_place = np.stack(jax.device_get([_score_batch(*fixed, table) for table in tables]))
+        by_place = np.stack(jax.device_get([_score_batch(*fixed, table)[0] for table in tables]))
         order = occupied(tables)[:, Column.UTTERANCE].argsort()
         return by_place[tables[..., Column.LENGTH] > 0][order]
 
     def costs(self, system: System, weights: Weights, utterances: Indices) -> dict[str, float]:
         """Its parameters, and seconds of speech scored in a second, in the quickest of 3 passes."""
         layout, tables = self._batches(utterances, system.gap, system.padded)
-        watched, table = Watched(jax.device_put(weights)), tables[0]
-        fixed = system, layout, dict(watched), self._corpus, self._postures, table
-        seconds = timeit.repeat(
-            lambda: _score_batch(*fixed).block_until_ready(), number=1, repeat=3
-        )
-        jax.eval_shape(
-            functools.partial(_score_batch.__wrapped__, system, layout, watched), *fixed[3:]
-        )
-        speech = float(table[:, Column.LENGTH].sum()) / FRAME_RATE
-        return {"parameters": watched.parameters(), "times_real_time": speech / min(seconds)}
+        fixed = system, layout, jax.device_put(weights), self._corpus, self._postures, tables[0]
+
+        def parameters() -> int:
+            return int(jax.block_until_ready(_score_batch(*fixed))[1])
+
+        speech = float(tables[0, :, Column.LENGTH].sum()) / FRAME_RATE
+        seconds = min(timeit.repeat(parameters, number=1, repeat=3))
+        return {"parameters": parameters(), "times_real_time": speech / seconds}
 
     def of_fold(self, system: System, weights: Weights, fold: Fold) -> Scores:
         """Of the whole corpus: NaN but for the fold's test set and the channels that it learnt."""

@@ -48,7 +48,7 @@ class Outcome:
         self._fitting_seconds[system] = (time.monotonic() - started) / len(folds)
         return fitted
 
-    def _weights(self, system: System, fold: Fold, seed: int) -> Weights | None:
+    def weights(self, system: System, fold: Fold, seed: int) -> Weights | None:
         weights = self._experiment.weights(system.stages, fold, seed, ssl=system.ssl)
         if weights and system.regression:
             weights["ridge"] = self._ridges(system)[fold]
@@ -60,7 +60,7 @@ class Outcome:
         scores = np.full(shape, np.nan)
         for index, seed in enumerate(seeds):
             for fold in self._experiment.folds[1:]:
-                if weights := self._weights(system, fold, seed):
+                if weights := self.weights(system, fold, seed):
                     own = self._scorer.of_fold(system, weights, fold)
                     scores[index, fold.test] = own[fold.test]
         return scores
@@ -69,7 +69,7 @@ class Outcome:
         """For one fold and seed. A time is None where an older release did not record it."""
         experiment, seeds = self._experiment, self._experiment.config.seeds
         entrants = list(itertools.product(experiment.folds[1:], seeds))
-        found = ((self._weights(system, fold, seed), fold) for fold, seed in entrants)
+        found = ((self.weights(system, fold, seed), fold) for fold, seed in entrants)
         if not (usable := next((pair for pair in found if pair[0]), None)):
             return {}
         records = (
@@ -125,13 +125,13 @@ class Outcome:
         if folder.exists():
             return True
         everyone, *folds = (
-            self._weights(system, fold, config.seeds[0]) for fold in experiment.folds
+            self.weights(system, fold, config.seeds[0]) for fold in experiment.folds
         )
         if everyone is None:
             return False
         names = [str(fold.held_out) for fold in experiment.folds[1:]]
         features = experiment.prepared.ssl if system.ssl else None
-        phones: tuple[Literal["phones"], ...] = ("phones",) * system.reads_phones
+        phones: tuple[Literal["phones"], ...] = ("phones",) if system.reads_phones else ()
         sections = {stage.section.partition(".")[0] for stage in system.stages} - {""}
         trained_by = config.model_dump(include=sections or {"vae", "dual_path"})
         description = store.Description(

@@ -78,7 +78,7 @@ class _Adapter(nn.Module):
     def __call__(self, speech: Sequences, real: Real, noise: Noise | None) -> dict[str, Sequences]:
         speech, mask = speech.astype(jnp.float32), real[..., 0]
         with _explaining(self.model), nn.intercept_methods(_quick_convolutions):
-            model: Any = self.model(channels=self.channels, parent=None)  # type: ignore[call-arg]
+            model: Any = self.model(channels=self.channels, parent=None)
             weights = self.param("model", lambda key: model.init(key, speech, mask, train=False))
             if others := sorted(weights.keys() - {"params"}):
                 raise TypeError(f"it keeps {others[0]}; use LayerNorm in place of BatchNorm")
@@ -139,7 +139,7 @@ class AddedStage(PaddedStage):
         rng, apply = np.random.default_rng(0), jax.jit(self.module(len(CHANNELS)).apply)
 
         def draw(like: jax.ShapeDtypeStruct) -> np.ndarray:
-            return np.float32(rng.normal(size=like.shape) / np.prod(like.shape[:-1]) ** 0.5)
+            return rng.normal(0, np.prod(like.shape[:-1]) ** -0.5, like.shape).astype(np.float32)
 
         weights, outputs = jax.tree.map(draw, self._shapes()), []
         for speech, real in map(_trial, (11, 32)):

@@ -104,7 +104,8 @@ def _own_systems(network: Network) -> list[System]:
 @functools.cache
 def _with_added(network: Network, added: tuple[AddedStage, ...]) -> dict[str, System]:
     systems = _own_systems(network)
-    taken = {part.name.casefold() for system in systems for part in (system, *system.stages)}
+    taken = {system.name.casefold() for system in systems}
+    taken |= {stage.name.casefold() for system in systems for stage in system.stages}
     for stage in added:
         if stage.name.casefold() in {*taken, *LABELS}:
             raise InputError(f"The name {stage.name} is taken. Register your model under another.")

@@ -124,6 +124,11 @@ class _Run:
                     + ("Let no layer work along the axis of utterances." if stage.padded else cure)
                 )
 
+    def _charge(self, started: float) -> None:
+        share = (time.monotonic() - started) / len(self.slots.members)
+        for member in self.slots.members.values():
+            member.progress.seconds += share
+
     def run_chunk(self) -> None:
         seated = self.slots.members
         ahead = {
@@ -133,6 +138,7 @@ class _Run:
         chunk = self.slots.chunk({slot: tables[:count] for slot, tables in ahead.items()})
         self._plan_ahead()
         sums = self.slots.train(chunk)
+        self._charge(started)
         steps_in_time = CHUNK_SECONDS * count / max(time.monotonic() - started, 1e-6)
         self.chunk_steps = int(np.clip(steps_in_time, 1, LONGEST_CHUNK))
         for slot, member in seated.items():
@@ -156,6 +162,7 @@ class _Run:
             for slot, member in self.slots.members.items()
             if member.progress.batch == len(self.epochs[slot]) and not member.progress.stopped
         }
+        started = time.monotonic()
         terms = self.slots.validate(
             {
                 slot: self.slots.addressed(slot, member, self.job.planners[member].validation)
@@ -163,6 +170,7 @@ class _Run:
                 if len(member.fold.validation)
             }
         )
+        self._charge(started)
         improved = []
         for slot, member in due.items():
             scores = _pooled(terms[slot], member.loss_weights) if slot in terms else {}
@@ -188,12 +196,8 @@ class _Run:
     def to_the_end(self, checkpoints: Checkpoints, signals: Signals, deadline: float) -> None:
         next_save = time.monotonic() + self.settings.checkpoint_seconds
         while self.slots.members:
-            started = time.monotonic()
             self.run_chunk()
             self.end_epochs()
-            share = (time.monotonic() - started) / len(self.slots.members)
-            for member in self.slots.members.values():
-                member.progress.seconds += share
             self.retire_stopped()
             now = time.monotonic()
             self.chunk_steps, due, late, signal = hosts.largest(

@@ -250,7 +250,13 @@ class Gru(nn.Module):
         return [functional.mse_loss(self.output(x + self.attention(self.norm(x))), ema)]
 
 
-MODELS = {"BiLSTM": BiLstm, "SAFN": Safn, "SPN": Spn, "MCAD": Mcad, "GRU": Gru}
+MODELS: dict[str, type[nn.Module]] = {
+    "BiLSTM": BiLstm,
+    "SAFN": Safn,
+    "SPN": Spn,
+    "MCAD": Mcad,
+    "GRU": Gru,
+}
 
 
 def parameters(model: nn.Module) -> int:

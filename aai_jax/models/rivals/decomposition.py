@@ -61,7 +61,7 @@ class Decomposition(Vae):
 
 @functools.cache
 def decomposition(sizes: DecompositionNetwork) -> Decomposition:
-    widths = dict.fromkeys(("width", "bank_width", "content_size"), sizes.width)
+    widths: dict[str, Any] = dict.fromkeys(("width", "bank_width", "content_size"), sizes.width)
     network = Network(blocks=sizes.blocks, bank_taps=sizes.bank_taps, **widths)
     return Decomposition("AdaIN-VC", network, "acoustic")
 

@@ -5,6 +5,8 @@ gradient is one product after the backward loop.
 """
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -20,9 +22,9 @@ Present = Bool[Array, "time 2 utterance 1"]
 Recurrent = Float[Array, "2 size gates"]
 
 
-def _scan(*arguments: object, reverse: bool = False) -> tuple:
+def _scan(step: Callable[..., Any], first: Any, inputs: Any, *, reverse: bool = False) -> tuple:
     unroll = 1 if jax.default_backend() == "cpu" else ACCELERATOR_UNROLL
-    return jax.lax.scan(*arguments, reverse=reverse, unroll=unroll)  # type: ignore[arg-type]
+    return jax.lax.scan(step, first, inputs, reverse=reverse, unroll=unroll)
 
 
 def _sigmoid(x: Array) -> Array:
