@@ -52,7 +52,7 @@ def _loading(name: str) -> Iterator[Any]:
     except InputError:
         raise
     except Exception as error:  # Its own kinds, and those of its HTTP client and its readers.
-        cause = str(error).strip().partition("\n")[0][:120]
+        cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
         raise InputError(
             f"ssl.model is {name}, which is neither a folder with a speech model nor one that the "
             f"Hugging Face Hub gives ({cause}). Check the name and the connection."

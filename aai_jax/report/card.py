@@ -39,6 +39,9 @@ def card(
     )
     warning = "\n**It was trained on simulated speech, and says little about real speakers.**\n"
     labels = "    # with its phones in speech.TextGrid"
+    features = "MFCCs"
+    if ssl := description.ssl:
+        features = f"{ssl.model}, layer {', '.join(map(str, ssl.layers))}; install aai-jax[ssl]"
     return f"""---
 library_name: aai-jax
 tags: [acoustic-to-articulatory-inversion, speech{", simulated" * simulated}]
@@ -61,6 +64,7 @@ aai invert MODEL speech.wav --out trajectories{labels * ("phones" in description
 | Speakers{", with the first model's" * tuned} | {_text(", ".join(description.training_speakers))} |
 | Channels | {_text(", ".join(description.channels))} |
 | Audio | {description.front_end.f_min:g} to {description.front_end.f_max:g} Hz |
+| Features | {_text(features)} |
 | Written by | {description.written_by} |
 
 ## Scores{" (simulated)" * results["simulated"]}

@@ -48,6 +48,14 @@ def test_features_join_a_run_and_change_no_other_row(tmp_path):
         run(override(config, more | {"ssl.layers": "3"}), corpus, tmp_path / "work", QUIET)
 
 
+def test_a_network_learns_from_them(tmp_path):
+    corpus = read_corpus(write_corpus(tmp_path / "data", make_utterances(("F01", "M01"))))
+    sizes = {"network.best.width": 8, "network.best.blocks": 1, "best.batch_size": 3}
+    training = {"best.learning_rate": 0.03, "best.epochs": 12, "best.dropout": 0}
+    config = override(TINY, {"system": "best+ssl", "systems": ("best+ssl",)} | sizes | training)
+    assert run(config, corpus, tmp_path / "work", QUIET)["systems"]["best+ssl"]["pcc"] > 0.7
+
+
 def test_the_laptops_config_trains_on_the_download_and_its_model_inverts(
     tmp_path, monkeypatch, capsys
 ):

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.fft
@@ -6,6 +7,7 @@ import scipy.fft
 from aai_jax.config.settings import BestNetwork
 from aai_jax.models.best import Best
 from aai_jax.models.stage import Batch
+from aai_jax.models.tuning import FineTuning
 from aai_jax.models.warping import warps
 from aai_jax.training.capacity import Capacity
 from tests.support.batches import Packed, tree_error
@@ -49,3 +51,7 @@ def test_the_weights_that_predict_average_those_that_learn(tmp_path):
     assert tree_error(after["learner"], before["learner"]) > 1e-3
     wanted = jax.tree.map(lambda a, b: 0.3 * a + 0.7 * b, before["network"], after["learner"])
     assert tree_error(after["network"], wanted) < 1e-4
+    tuning = FineTuning(STAGE)
+    assert tuning.init(jax.random.key(0), before, Batch(None, None, None)).keys() == before.keys()
+    tuned = tuning.after_step(before, before | {"learner": after["learner"]}, jnp.array(3))
+    assert tree_error(tuned["network"], wanted) < 1e-4
