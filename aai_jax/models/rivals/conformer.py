@@ -1,6 +1,7 @@
 """Conformer blocks with WavLM's gated relative position bias, and MCAD's Snake branches."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
@@ -13,6 +14,8 @@ from aai_jax.models.rivals.layers import Depthwise, SelfAttention, dropout, laye
 BUCKETS, FARTHEST = 320, 800
 TAPS, EXPANSION = 5, 4
 SLOW_SNAKE = 0.2
+# The backward pass computes all else again, which halves the memory and costs a CPU no time.
+KEPT = jax.checkpoint_policies.dots_with_no_batch_dims_saveable
 
 Bias = Float[Array, "_head _query _key"]
 
@@ -97,7 +100,7 @@ class Conformer(nn.Module):
         bias, outputs = position_bias(table, x.shape[1]).astype(x.dtype), []
         # Under `scan` a stack compiles once, and MCAD has 38 blocks.
         stack = nn.scan(
-            _Block,
+            nn.remat(_Block, prevent_cse=False, policy=KEPT),
             variable_axes={"params": 0},
             split_rngs={"params": True},
             in_axes=(0, nn.broadcast),
