@@ -71,7 +71,8 @@ def require_phones(prepared: Prepared, corpus: Corpus, systems: Iterable[System 
     if not labelled.all():
         raise InputError(
             f"{names[0]} reads phone labels, and {(~labelled).sum()} utterances in {corpus.folder} "
-            f"have none, such as {prepared.names[~labelled][0]}. Label them, or use other systems."
+            f"have none, such as {prepared.names[~labelled][0]}. Label them or leave them out, or "
+            "use other systems."
         )
 
 

@@ -98,7 +98,7 @@ class Workdir:
         if name := next(changed, None):
             if name.endswith(".source"):
                 raise InputError(
-                    f"The file of {name.split('.')[1]} has changed since it was trained in "
+                    f"The file of {name.split('.')[-2]} has changed since it was trained in "
                     f"{self.folder}. Register it under a new name, or give a new --workdir."
                 )
             raise InputError(
