@@ -10,12 +10,11 @@ from pathlib import Path
 import filelock
 import pytest
 
-from aai_jax import store
 from aai_jax.cli.main import main
 from aai_jax.config import Config
 from aai_jax.config.loading import flatten
 from tests.support.corpora import TINY, make_utterance, make_utterances, write_corpus
-from tests.support.jobs import identical
+from tests.support.jobs import identical, stored
 
 ROOT = Path(__file__).parents[2]
 LAUNCH = [sys.executable, "-m", "aai_jax.launch"]
@@ -127,7 +126,7 @@ def test_a_run_killed_and_resumed_equals_an_unbroken_one(tmp_path):
     assert main(["train", *flags]) == 0
     assert (broken / "train.log").read_text().count(" ac-VAE all-seed0 epoch 1:") == 1
     for path in unbroken.glob("[ms]*/**/*.npz"):
-        assert identical(*map(store.read_arrays, (path, broken / path.relative_to(unbroken))))
+        assert identical(*map(stored, (path, broken / path.relative_to(unbroken))))
     a, b = (json.loads((work / "results.json").read_text()) for work in (unbroken, broken))
     assert (a["systems"], a["training"]) == (b["systems"], b["training"])
 

@@ -13,7 +13,7 @@ from aai_jax.experiments.run import run
 from aai_jax.report.display import Display
 from aai_jax.training import engine
 from tests.support.corpora import TINY, make_utterance, make_utterances, write_corpus
-from tests.support.jobs import identical
+from tests.support.jobs import identical, stored
 
 CONFIG = override(TINY, {"data.trim": "audio", "vae.epochs": 2, "dual_path.epochs": 2})
 ROWS = ["DP-VAE" + row for row in ("", "_FR", "_acspkEmb", "_cnt", "_spk", "_cnt_spk")]
@@ -115,7 +115,7 @@ def test_the_held_out_speakers_data_changes_none_of_that_folds_weights(finished,
     paths = [path.relative_to(first) for path in first.glob("*/*.npz")]
     assert len(paths) == 6 * 3 + 3
     for path in paths:
-        same = identical(store.read_arrays(first / path), store.read_arrays(second / path))
+        same = identical(stored(first / path), stored(second / path))
         assert same == ("without-F02" in path.name), path
     folds = (store.read_arrays(f.parent / "model" / "fold-2.npz") for f in (first, second))
     assert identical(*folds)

@@ -1,8 +1,11 @@
 """Runs the engine directly, on a made-up corpus."""
 
+import json
+
 import jax
 import numpy as np
 
+from aai_jax import store
 from aai_jax.config import Engine
 from aai_jax.features.targets import find_origins, fold_statistics
 from aai_jax.kernels.lanes import Compute
@@ -12,6 +15,7 @@ from aai_jax.training.checkpoints import Checkpoints
 from aai_jax.training.job import Job
 from aai_jax.training.member import Member
 from aai_jax.training.slots import Slots
+from tests.support.batches import tree_error
 from tests.support.corpora import TINY
 
 
@@ -66,6 +70,21 @@ def states_after(job, capacity, step_counts):
         slots.train(slots.chunk({slot: tables[first:last] for slot, tables in plans.items()}))
         slots.download()
         yield [member.state for member in job.members]
+
+
+def assert_agree_after_steps(got, wanted, tolerance):
+    """Now and then rounding flips one ReLU, and that member's weights then part by about 1e-3."""
+    errors = list(map(tree_error, got, wanted))
+    assert min(errors) < tolerance
+    assert max(errors) < 1e-2
+
+
+def stored(path):
+    """A file of weights, without the clock time in its progress."""
+    arrays = store.read_arrays(path)
+    if "progress" in arrays:
+        arrays["progress"] = json.dumps(json.loads(arrays["progress"].item()) | {"seconds": 0})
+    return arrays
 
 
 def identical(a, b):

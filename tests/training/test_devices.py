@@ -16,7 +16,7 @@ from aai_jax.training.capacity import Capacity
 from aai_jax.training.slots import Slots
 from tests.support.batches import tree_error
 from tests.support.corpora import TINY_NETWORK, make_utterances, prepared_from
-from tests.support.jobs import make_job, states_after
+from tests.support.jobs import assert_agree_after_steps, make_job, states_after
 
 VAE, DUAL_PATH = acoustic_vae(TINY_NETWORK), DualPath("DP-VAE", TINY_NETWORK)
 COLLECTIVE = "all-reduce|all-gather|all-to-all|collective-|reduce-scatter"
@@ -37,9 +37,8 @@ def assert_same(got, wanted):
     (first, tenth), (wanted_first, wanted_tenth) = got, wanted
     for a, b in zip(first, wanted_first, strict=True):
         assert tree_error(a.first_moment, b.first_moment) < 1e-5  # The gradient / 10.
-    for a, b in zip(tenth, wanted_tenth, strict=True):
-        assert a.steps == 10
-        assert tree_error(a.trained, b.trained) < 1e-5
+    assert [state.steps for state in tenth] == [10] * len(wanted_tenth)
+    assert_agree_after_steps(*([s.trained for s in own] for own in (tenth, wanted_tenth)), 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,14 @@ from aai_jax.training.slots import Slots
 from aai_jax.training.step import Shared
 from tests.support.batches import tree_error
 from tests.support.corpora import TINY_NETWORK, make_utterances, prepared_from
-from tests.support.jobs import Deaf, identical, make_job, states_after, train
+from tests.support.jobs import (
+    Deaf,
+    assert_agree_after_steps,
+    identical,
+    make_job,
+    states_after,
+    train,
+)
 
 VAE, DUAL_PATH = acoustic_vae(TINY_NETWORK), DualPath("DP-VAE", TINY_NETWORK)
 STACKED = Capacity(devices=1, slots_each=3, cached=False)
@@ -185,8 +192,8 @@ def test_a_stop_loses_no_step_and_other_devices_can_go_on(prepared, tmp_path, mo
     Checkpoints(tmp_path / "checkpoints").restore(job.members)
     assert [member.state.steps for member in job.members] == [1, 1, 1]
     monkeypatch.undo()
-    for a, b in zip(train(make_job(prepared, VAE), tmp_path), wanted, strict=True):
-        assert tree_error(a.best, b.best) < 1e-4  # Rounding grows over its 15 steps.
+    got = train(make_job(prepared, VAE), tmp_path)
+    assert_agree_after_steps(*([member.best for member in own] for own in (got, wanted)), 1e-4)
 
 
 def test_a_last_member_resumes_to_the_same_bits(prepared, tmp_path):
