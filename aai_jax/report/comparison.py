@@ -96,7 +96,8 @@ def compare(runs: Sequence[Run], baseline: str = "") -> tables.Table:
         return cells | {title: np.nan if v is None else v for title, v in known.items()}
 
     rows = sorted(map(row, systems), key=lambda r: np.nan_to_num(_mean(r["RMSE, mm"]), nan=np.inf))
-    return tables.Table("comparison", "Comparison", "\n".join(_notes(runs, baseline, unit)), rows)
+    note = "\n".join(_notes(runs, baseline, unit))
+    return tables.Table("comparison", "Comparison", note, rows, tables.MEASURES.values())
 
 
 def _mean(cell: Any) -> float:

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -60,12 +60,16 @@ class Table:
     title: str
     note: str
     rows: Sequence[Mapping[str, Cell]]
+    unsigned: Collection[str] = ()  # Columns whose intervals are not of differences.
 
     def latex(self, simulated: bool) -> str:
         def escaped(text: str) -> str:
             return " ".join(text.split()).translate(str.maketrans(LATEX))
 
-        cells = [list(self.rows[0]), *(map(shown, row.values()) for row in self.rows)]
+        def text(heading: str, cell: Cell) -> str:
+            return shown(cell).replace("+", "") if heading in self.unsigned else shown(cell)
+
+        cells = [list(self.rows[0]), *(map(text, row, row.values()) for row in self.rows)]
         head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in cells)
         caption = escaped(f"{self.title}{' (simulated)' * simulated}. {self.note}")
         lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}"]
