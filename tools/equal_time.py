@@ -97,7 +97,11 @@ def _row(
         members = _train(experiment, stage, own)
         spent += [member.progress.seconds for member in members]
         epochs[stage.name] = [member.progress.epochs for member in members]
-    row = {"system": system.name, "seconds": spent.round(1).tolist(), "epochs": epochs}
+    row: dict[str, object] = {
+        "system": system.name,
+        "seconds": spent.round(1).tolist(),
+        "epochs": epochs,
+    }
     outcome = Outcome(experiment)
     trained = [outcome.weights(system, experiment.folds[0], seed) for seed in config.seeds]
     for name, prepared in tests.items():

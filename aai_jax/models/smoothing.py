@@ -1,5 +1,7 @@
 """A low-pass filter for packed batches."""
 
+import functools
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -13,6 +15,6 @@ def smoothed(x: Frames, lanes: Lanes, frames: int) -> Frames:
 
     def filtered(values: Frames) -> Frames:
         near = jnp.split(windows(lanes.mask(values), frames), frames, axis=-1)
-        return sum(map(jnp.multiply, near, taps))
+        return functools.reduce(jnp.add, map(jnp.multiply, near, taps))
 
     return lanes.mask(filtered(x) / filtered(jnp.ones_like(x[..., :1])).clip(taps[0]))
