@@ -10,6 +10,7 @@ SMALL = {
     "best.epochs": 14,
     "best.batch_size": 8,
     "best.dropout": 0,
+    "tuned_on": ("f3", "m2"),  # The bundled speakers that chose the model and these settings.
 }
 
 

@@ -41,4 +41,5 @@ def get_demo_config() -> Config:
     sections = {"network": SMALL_NETWORKS, **SMALL_TRAINING, "ssl": speech_model}
     sections |= {"data": {"folds": 4}}  # Each holds out two speakers.
     sections |= {"best": ours.best.model_dump(), "network.best": ours.network.best.model_dump()}
-    return override(small, flatten(sections) | {"systems": SYSTEMS, "baseline": "DP-VAE"})
+    choices = {"systems": SYSTEMS, "baseline": "DP-VAE", "tuned_on": ours.tuned_on}
+    return override(small, flatten(sections) | choices)
