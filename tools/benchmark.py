@@ -25,14 +25,9 @@ from tools.benchmarks.rows import as_peer, call, make_row, task
 from tools.benchmarks.workers import Measurement, measure
 
 GPU_GROUPS = ("steps", "drawn", "epoch", "start", "memory")
-FEATURE_GROUPS = (
-    "sweeping",
-    "fricatives",
-    "checking",
-    "inverting",
-    "rivals",
-)  # Modules with a function `rows`.
-GROUPS = (*GPU_GROUPS, "prepare", "tenfold", "precision", *FEATURE_GROUPS)
+# Modules with a function `rows`.
+FEATURE_GROUPS = ("sweeping", "fricatives", "checking", "inverting")
+GROUPS = (*GPU_GROUPS, "prepare", "tenfold", "precision", "rivals", *FEATURE_GROUPS)
 COLUMNS = ("seconds", "peer", "peer_seconds", "ratio", "compile_seconds", "peak_bytes")
 
 
@@ -115,6 +110,8 @@ def _rows(flags: argparse.Namespace, gpu: bool, scratch: Path) -> Iterator[Row]:
         tasks = [task("precision.train", kind, gpu=gpu) for kind in kinds]
         for kind, row in zip(kinds, measure(tasks, side_by_side=2 * gpu), strict=True):
             yield make_row(f"precision: DP-VAE on simulated speech, {kind}", row)
+    if "rivals" in groups:
+        yield from call("rivals.rows", flags.match, gpu=gpu)
     for group in (group for group in FEATURE_GROUPS if group in groups):
         yield from call(f"{group}.rows", scratch, flags.scratch / "benchmark-corpus")
 

@@ -15,6 +15,7 @@ import jax
 import numpy as np
 from rich.console import Console
 
+from aai_jax.config import Engine
 from aai_jax.experiments.hardware import describe_devices, start_jax
 from aai_jax.features.prepared import Prepared
 from aai_jax.features.targets import find_origins, fold_statistics
@@ -30,7 +31,7 @@ from aai_jax.training.capacity import choose_capacity, fit_capacity
 from aai_jax.training.checkpoints import Checkpoints
 from aai_jax.training.job import Job
 from aai_jax.training.member import Member
-from aai_jax.training.packing import Column
+from aai_jax.training.packing import Column, Tables
 from aai_jax.training.slots import LONGEST_CHUNK, Slots
 from tools.benchmarks.cases import COEFFICIENTS, HPRC_UTTERANCES, SPEAKERS, Case, Row
 from tools.benchmarks.profile import shares
@@ -85,14 +86,9 @@ def _peak_bytes() -> int:
     return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use") or peak_host_bytes()
 
 
-def step(case: Case, *, gpu: bool) -> Generator[Row | None, None, None]:
-    """Seconds that one member takes for as many real frames as the peer's batch holds."""
-    start_jax(cpu=not gpu)
-    steps = (
-        LONGEST_CHUNK // 2 if gpu else int(np.clip(2000 / case.config.network.width**2 * 8, 1, 16))
-    )
-    job = make_job(case, made_up_corpus(case, round(case.batch_size * (steps + 1.5) / 0.75) + 40))
-    slots = Slots(job, choose_capacity(case.members, job.needs(cache=True), case.config.engine))
+def compile_steps(job: Job, settings: Engine, steps: int) -> tuple[Slots, dict[int, Tables], float]:
+    """The members that fit at once, their first batches, and the seconds that compiling took."""
+    slots = Slots(job, choose_capacity(len(job.members), job.needs(cache=True), settings))
     slots.seat(job.members[: slots.capacity.slots])
     tables = {
         slot: slots.addressed(slot, member, job.planners[member].epoch(0)[:steps])
@@ -100,7 +96,17 @@ def step(case: Case, *, gpu: bool) -> Generator[Row | None, None, None]:
     }
     started = time.perf_counter()
     slots.programs.train.lower(*slots.chunk(tables)).compile()
-    compile_seconds = time.perf_counter() - started
+    return slots, tables, time.perf_counter() - started
+
+
+def step(case: Case, *, gpu: bool) -> Generator[Row | None, None, None]:
+    """Seconds that one member takes for as many real frames as the peer's batch holds."""
+    start_jax(cpu=not gpu)
+    steps = (
+        LONGEST_CHUNK // 2 if gpu else int(np.clip(2000 / case.config.network.width**2 * 8, 1, 16))
+    )
+    job = make_job(case, made_up_corpus(case, round(case.batch_size * (steps + 1.5) / 0.75) + 40))
+    slots, tables, compile_seconds = compile_steps(job, case.config.engine, steps)
     yield None
     slots.train(slots.chunk(tables))
     frames = sum(int(own[..., Column.LENGTH].sum()) for own in tables.values())

@@ -1,7 +1,5 @@
 """Each rival's training step at its published size, beside PyTorch's built-in layers."""
 
-import argparse
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -42,15 +40,8 @@ def cases(*, gpu: bool) -> list[Rival]:
     return [Rival(*entry, 8 if gpu else 2) for entry in (own | {"GRU": AddedTraining()}).items()]
 
 
-def rows(scratch: Path, corpus: Path) -> Iterator[Row]:
-    from aai_jax.experiments.hardware import has_nvidia_gpu
-
-    parser = argparse.ArgumentParser()  # For two of tools/benchmark.py's flags.
-    parser.add_argument("--match", default="")
-    parser.add_argument("--cpu", action="store_true")
-    flags, _ = parser.parse_known_args()
-    gpu = has_nvidia_gpu() and not flags.cpu
-    work = [rival for rival in cases(gpu=gpu) if re.search(flags.match, rival.name)]
+def rows(match: str, *, gpu: bool) -> Iterator[Row]:
+    work = [rival for rival in cases(gpu=gpu) if match in rival.name]
     tasks = [task(f"rivals_{side}.step", own, gpu=gpu) for own in work for side in ("ours", "peer")]
     measured = measure(tasks, side_by_side=len(tasks) * gpu)
     for rival in work:

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import runpy
-import time
 from collections.abc import Generator
 
 import jax
@@ -15,13 +14,11 @@ from aai_jax.features.targets import find_origins, fold_statistics
 from aai_jax.kernels.backend import choose_compute
 from aai_jax.models.systems import registered_systems
 from aai_jax.protocol.splits import make_folds
-from aai_jax.training.capacity import choose_capacity
 from aai_jax.training.job import Job
 from aai_jax.training.member import Member
-from aai_jax.training.slots import Slots
 from aai_jax.training.step import State
 from tools.benchmarks.cases import Row
-from tools.benchmarks.ours import MARGIN, made_up_corpus
+from tools.benchmarks.ours import MARGIN, compile_steps, made_up_corpus
 from tools.benchmarks.rivals import EXAMPLE, Rival
 from tools.benchmarks.workers import median_seconds
 
@@ -58,15 +55,7 @@ def step(rival: Rival, *, gpu: bool) -> Generator[Row | None, None, None]:
     """Seconds a step for each member."""
     start_jax(cpu=not gpu)
     job, steps = make_job(rival), GPU_STEPS if gpu else 1
-    slots = Slots(job, choose_capacity(rival.members, job.needs(cache=True), Engine(data_shards=1)))
-    slots.seat(job.members[: slots.capacity.slots])
-    tables = {
-        slot: slots.addressed(slot, member, job.planners[member].epoch(0)[:steps])
-        for slot, member in slots.members.items()
-    }
-    started = time.perf_counter()
-    slots.programs.train.lower(*slots.chunk(tables)).compile()
-    compile_seconds = time.perf_counter() - started
+    slots, tables, compile_seconds = compile_steps(job, Engine(data_shards=1), steps)
     yield None
     sums = slots.train(slots.chunk(tables))
     seconds = median_seconds(lambda: slots.train(slots.chunk(tables)), gpu=gpu)
