@@ -1,4 +1,5 @@
-"""model-v1 was trained on made-up tones. It must give the same output in every release."""
+"""model-v1 was trained on made-up tones, and those in systems/ have random weights. Each must give
+the same output in every release."""
 
 import json
 import shutil
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 from aai_jax import InputError, load_model
+from tests.support.speech_models import speech_model
 
 HERE = Path(__file__).parent
 
@@ -30,6 +32,18 @@ def test_a_version_1_model_gives_what_it_gave_when_it_was_stored(folder):
     assert np.array_equal(result.valid, wanted["valid"])
     assert result.positions == pytest.approx(wanted["positions"], abs=1e-3)
     assert result.spread == pytest.approx(wanted["spread"], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["BiLSTM", "SAFN", "MCAD", "best", "SPN+ssl", "linear+ssl"])
+def test_each_stored_system_gives_what_it_gave(name):
+    """The last two are at version 2."""
+    audio, phones = (
+        np.load(HERE / "model-v1-output.npz")["audio"],
+        [("aa", 0.25, 0.5), ("s", 0.5, 0.8)],
+    )
+    with speech_model():
+        got = load_model(HERE / "systems" / name).invert(audio, 16000, phones).positions[::10]
+    assert got == pytest.approx(np.load(HERE / "systems-output.npz")[name], abs=5e-3)
 
 
 def test_a_simulated_model_says_so(folder):
