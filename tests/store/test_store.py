@@ -43,7 +43,7 @@ def test_each_stored_system_gives_what_it_gave(name):
     )
     with speech_model():
         got = load_model(HERE / "systems" / name).invert(audio, 16000, phones).positions[::10]
-    assert got == pytest.approx(np.load(HERE / "systems-output.npz")[name], abs=5e-3)
+    assert got == pytest.approx(np.load(HERE / "systems-output.npz")[name], abs=1e-3)
 
 
 def test_a_simulated_model_says_so(folder):
