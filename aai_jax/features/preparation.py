@@ -15,6 +15,7 @@ from typing import TypeVar
 
 import filelock
 import joblib
+import numpy as np
 
 from aai_jax import files, remote
 from aai_jax.config import Data, FrontEnd
@@ -98,6 +99,9 @@ def _examples_of(recording: Recording, front_end: FrontEnd, data: Data) -> list[
 def _make_examples(
     recordings: Sequence[Recording], front_end: FrontEnd, data: Data
 ) -> list[list[Example | LeftOut]]:
+    # Once it has freed a block this large, glibc stops returning each file's memory to the system,
+    # which costs a tenth of the time in page faults.
+    np.empty(2**24, np.uint8)
     return [_examples_of(recording, front_end, data) for recording in recordings]
 
 
