@@ -56,7 +56,7 @@ def write_model(folder: Path) -> Generator[Row | None, None, None]:
         "mfcc_scale": np.full(40, 30, np.float32),
     }
     facts = {"training": {}, "training_speakers": (), "simulated": True, "written_by": __name__}
-    description = {**dict(config), **facts, "channels": CHANNELS, "inputs": ("mfcc",)}
+    description = {**dict(config), **facts, "channels": CHANNELS, "inputs": ("mfcc",), "ssl": None}
     store.write_model(folder, store.Description.model_validate(description), weights, {})
     yield None
     yield {}
