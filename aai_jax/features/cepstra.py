@@ -97,8 +97,8 @@ def squared_spectra(audio: Audio, settings: FrontEnd) -> Iterator[tuple[slice, n
     for start in range(0, len(frames), BLOCK_FRAMES):
         block = frames[start : start + BLOCK_FRAMES]
         np.multiply(block, window, out=windowed[: len(block), : len(window)])
-        squares = np.square(scipy.fft.rfft(windowed[: len(block)]).view(np.float32))
-        yield slice(start, start + len(block)), squares
+        parts = scipy.fft.rfft(windowed[: len(block)]).view(np.float32)
+        yield slice(start, start + len(block)), np.square(parts, out=parts)
 
 
 def cepstra(audio: Audio, settings: FrontEnd) -> Float[np.ndarray, "frame coefficient"]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from aai_jax.protocol.splits import Names, stable_hash
 FRAMES, INDEX = "frames.f32", "index.npz"
 ARRAYS = ("rows", "moments", "speakers", "names", "sentences")
 MEASURED = ("steps", "gaps", "clipped", "contrast")
+SYNCED_EXAMPLES = 500
 
 
 class SslFeatures(NamedTuple):
@@ -114,6 +116,8 @@ def write_prepared(folder: Path, examples: Iterable[tuple[Recording, Example | L
                 index["left_out"].append(LeftOut(example.name, f"it is a copy of {name}"))
                 continue
             stream.write(example.frames.tobytes())
+            if len(heard) % SYNCED_EXAMPLES == 0:  # While the workers are busy, and not after.
+                os.fsync(stream.fileno())
             index["rows"].append(np.add(row, [0, example.start, example.end, len(example.frames)]))
             index["moments"].append(example.moments)
             index["speakers"].append(recording.speaker)
