@@ -44,12 +44,14 @@ def _may_change(name: str) -> bool:
 
 
 def _unused_sections(stored: Config) -> tuple[str, ...]:
-    """Those of rivals and added models that a folder lacks. They may join with any settings."""
+    """Those of the systems and features that a folder lacks. They may join with any settings."""
     known = registered_systems(stored.network)
     sections = {name: {stage.section for stage in known[name].stages} for name in known}
     used = {section for name in stored.systems for section in sections.get(name, ())}
     unused = set[str]().union(*sections.values()) - used - {""}
     unused |= {f"added.{name}" for name in stored.added} - used
+    if not stored.uses_ssl:
+        unused.add("ssl")
     return tuple(f"{prefix}{section}." for section in unused for prefix in ("", "network."))
 
 
@@ -89,8 +91,6 @@ class Workdir:
             config = config.model_copy(update={"added": self._added(stored) | config.added})
         before, now = (flatten(c.model_dump()) for c in (stored, config))
         fixed = (name for name in now | before if not _may_change(name))
-        if isinstance(stored, Config) and not stored.uses_ssl:
-            fixed = (name for name in fixed if not name.startswith("ssl."))
         if isinstance(stored, Config):
             unused = _unused_sections(stored)
             fixed = (name for name in fixed if not name.startswith(unused))

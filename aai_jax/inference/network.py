@@ -18,9 +18,7 @@ BATCH_TILES = (24, 64)  # A sentence; and as much as stays in a processor's cach
 PADDED_TILES = (16, 24, 48)  # Of a lane, where each utterance has its own.
 PLACES = 8
 
-Features = Float[
-    np.ndarray, "frame coefficient"
-]  # And a last column of phone codes, if they are read.
+Features = Float[np.ndarray, "frame coefficient"]  # Phone codes, if read, are the last column.
 Positions = Float[np.ndarray, "frame channel"]
 Table = Int[Array, "3 place"]  # First tiles, lengths and lanes.
 
